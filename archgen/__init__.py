@@ -21,7 +21,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from archgen._api import Plan, audit, check, load_fleet, local_fleet, plan
-    from archgen._errors import ArchgenError
+    from archgen._base.errors import ArchgenError
     from archgen._model.code import Outcome
     from archgen._model.fleet import Fleet, Gpu
     from archgen._model.report import GpuReport, Problem, Report

@@ -4,10 +4,9 @@ import os
 import warnings
 from collections.abc import Iterable
 
-from archgen import _checker, _planner
-from archgen._dialects import spell
-from archgen._errors import ArchgenError
-from archgen._inventory import fleet_file
+from archgen import _check
+from archgen._base.errors import ArchgenError
+from archgen._fleet import file as fleet_file
 from archgen._model.audit import Audit
 from archgen._model.code import Outcome
 from archgen._model.findings import LENIENT, STRICT
@@ -15,7 +14,9 @@ from archgen._model.fleet import Fleet, Gpu, adjusted
 from archgen._model.plan import BuildPlan
 from archgen._model.report import GpuReport, Problem, Report
 from archgen._model.versions import Capability
-from archgen._nvcc import choose_toolkit
+from archgen._plan import planner
+from archgen._plan.dialects import spell
+from archgen._plan.nvcc import choose_toolkit
 
 __all__ = ["ArchgenError", "Capability", "Fleet", "Gpu", "GpuReport", "Outcome", "Problem", "Report"]
 
@@ -77,7 +78,7 @@ def load_fleet(path: _Path) -> Fleet:
 
 def local_fleet() -> Fleet:
     """The GPUs of this machine."""
-    from archgen._inventory.scan import scan_local
+    from archgen._fleet.scan.merge import scan_local
 
     return scan_local()
 
@@ -97,7 +98,7 @@ def plan(
     """Choose the targets for a fleet. Policy keywords override the fleet's own policy."""
     settings = {"cover": cover, "features": features, "ptx": ptx, "jit": jit, "baseline": baseline}
     toolkit = choose_toolkit(None if nvcc is None else os.fspath(nvcc), None if cuda is None else str(cuda))
-    return Plan(_planner.plan(_adjusted(fleet, only, settings), toolkit))
+    return Plan(planner.plan(_adjusted(fleet, only, settings), toolkit))
 
 
 def check(
@@ -112,7 +113,7 @@ def check(
     """Judge every unit of device code in these files, folders or wheels for every GPU of the fleet."""
     globs = [ignore] if isinstance(ignore, str) else list(ignore)
     leniency = LENIENT if lenient else STRICT
-    return _checker.check(
+    return _check.check(
         _texts(paths), _adjusted(fleet, only, {"jit": jit}), leniency=leniency, ignore=globs
     ).report
 
@@ -127,14 +128,14 @@ def audit(
     accept: _Path | None = None,
 ) -> Audit:
     """Judge installed software, package by package. With nothing named, audit the active environment."""
-    from archgen._accepted import Accepted, load_accepted
     from archgen._audit import run
     from archgen._audit.gather import Request
-    from archgen._units.workers import Effort
+    from archgen._binary.units.workers import Workers
+    from archgen._check.accepted import Accepted, load_accepted
 
     accepted = Accepted() if accept is None else load_accepted(os.fspath(accept))
     request = Request(_texts(targets), _texts(requirements))
-    return run.audit(request, _adjusted(fleet, only, {"jit": jit}), accepted, Effort())
+    return run.audit(request, _adjusted(fleet, only, {"jit": jit}), accepted, Workers())
 
 
 def _texts(paths: _Path | Iterable[_Path]) -> list[str]:

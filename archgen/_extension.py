@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from setuptools import Extension
 
-from archgen import _planner
-from archgen._checker import check
-from archgen._errors import ArchgenError, RefusedError
-from archgen._inventory.fleet_file import load_fleet
-from archgen._inventory.sources import VARIABLE
+from archgen._base.errors import ArchgenError, RefusedError
+from archgen._check import check
+from archgen._fleet.file import load_fleet
+from archgen._fleet.sources import VARIABLE
 from archgen._model.fleet import adjusted
-from archgen._nvcc import ask_nvcc, find_nvcc, library_folders
+from archgen._plan import planner
+from archgen._plan.nvcc import ask_nvcc, find_nvcc, library_folders
 from archgen._render.check_text import check_text
 from archgen._steering.build_cpu import for_build_cpu
 
@@ -43,7 +43,7 @@ class CudaBuild:
         nvcc = find_nvcc()
         if nvcc is None:
             raise ArchgenError("nvcc was not found", hint="put it on PATH, or set CUDACXX or CUDA_HOME")
-        self._plan = _planner.plan(fleet, ask_nvcc(nvcc))
+        self._plan = planner.plan(fleet, ask_nvcc(nvcc))
         self._nvcc, self._arguments, self._log = nvcc, settings.nvcc_args, log
         targets = " ".join(self._plan.targets)
         log(f"archgen: {targets}, from {fleet.source}")

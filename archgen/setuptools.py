@@ -10,7 +10,7 @@ from setuptools.errors import CompileError as _CompileError
 from setuptools.errors import SetupError as _SetupError
 
 from archgen import _extension
-from archgen._errors import ArchgenError as _ArchgenError
+from archgen._base.errors import ArchgenError as _ArchgenError
 
 __all__ = ["BuildExt", "CudaExtension"]
 

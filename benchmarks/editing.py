@@ -10,9 +10,9 @@ from pathlib import Path
 from statistics import median
 
 import archgen
-from archgen._containers.walk import Walk
+from archgen._binary.archives.walk import Walk
+from archgen._binary.units.reader import read
 from archgen._model.code import Kind
-from archgen._units.reader import read
 from benchmarks.measure import WORK, compare, installed, once, torch_environment
 from benchmarks.wheels import fetch
 

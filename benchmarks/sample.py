@@ -7,7 +7,7 @@ import sysconfig
 from statistics import median
 
 import archgen
-from archgen._nvcc import find_nvcc
+from archgen._plan.nvcc import find_nvcc
 from benchmarks.measure import ROOT, once
 
 SAMPLE = ROOT / "sample_ext"

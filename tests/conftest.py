@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from archgen._cli import main
-from archgen._runtime.driver import probe_driver
+from archgen._gpu.driver import probe_driver
 from support import ROOT, run
 
 settings.register_profile(

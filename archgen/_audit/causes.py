@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from archgen._accepted import Accepted
 from archgen._audit.installed import Installed
 from archgen._audit.wording import reason_and_remedy
-from archgen._checker.reports import split
+from archgen._check.accepted import Accepted
+from archgen._check.reports import split
 from archgen._model.audit import PackageReport
 from archgen._model.code import OLD_DRIVER, Cause, Outcome, worst
 from archgen._model.findings import Finding

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from archgen._audit.evidence import File
 from archgen._catalog.architectures import is_tegra
 from archgen._catalog.drivers import compat_obstacle, is_consumer, meets, paired_floor
+from archgen._check.remedies import newer_drivers
 from archgen._model.code import Cause, Outcome
 from archgen._model.findings import Finding
 from archgen._model.fleet import Gpu
 from archgen._model.location import Location
 from archgen._model.versions import Release
-from archgen._remedies import newer_drivers
 
 _CONSTRAINT = re.compile(r"(cuda|driver|arch|brand)(>=|<=|!=|=|>|<)([\w.]+)")
 _COMPARISONS = {

@@ -7,16 +7,16 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from archgen._audit.listings import Listing, read_listing
+from archgen._base.errors import ArchgenError
+from archgen._binary.archives.walk import Member
+from archgen._binary.formats.layout import Layout
+from archgen._binary.formats.source import Source
+from archgen._binary.units.reader import Binary
+from archgen._binary.units.workers import with_binary
 from archgen._catalog.libraries import base_name, version_in
-from archgen._checker.judge import Judgement, Question, dating_for, judge
-from archgen._containers.walk import Member
-from archgen._errors import ArchgenError
-from archgen._formats.layout import Layout
-from archgen._formats.source import Source
+from archgen._check.judge import Judgement, Question, dating_for, judge
 from archgen._model.location import Location
 from archgen._model.versions import Release, parse_release
-from archgen._units.reader import Binary
-from archgen._units.workers import with_binary
 
 _LOADED_BY_NAME = re.compile(
     rb"lib(?:(?:cudart|cublas(?:Lt)?|cudnn|nvrtc)\.so(?:\.\d+)?|device\.10\.bc)(?=\0)"

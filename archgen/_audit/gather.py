@@ -6,14 +6,14 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from archgen._audit.fetching.platforms import Platform
 from archgen._audit.notes import Notes
 from archgen._audit.targets import active_environment, inherited_folders, is_image_name, is_requirement
-from archgen._containers.walk import Unread, require_paths
-from archgen._errors import ArchgenError
-from archgen._fetching.platforms import Platform
+from archgen._base.errors import ArchgenError
+from archgen._base.phrases import listed
+from archgen._binary.archives.walk import Unread, require_paths
 from archgen._model.audit import Package
 from archgen._model.fleet import CPUS, Gpu
-from archgen._words import listed
 
 
 class Request(NamedTuple):
@@ -48,8 +48,8 @@ def scopes(request: Request, gpus: Sequence[Gpu], notes: Notes) -> Iterator[Scop
         yield Scope(tuple(gpus), paths, names, [])
         return
 
-    from archgen._fetching.images import fetch_image
-    from archgen._fetching.wheels import fetch_wheels
+    from archgen._audit.fetching.images import fetch_image
+    from archgen._audit.fetching.wheels import fetch_wheels
 
     usual = platform.machine() if platform.machine() in CPUS else CPUS[0]
     if unstated := [gpu.name for gpu in gpus if gpu.cpu is None]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from archgen._audit.evidence import File
 from archgen._audit.owners import Owner
 from archgen._catalog.drivers import Floor, highest
-from archgen._checker.judge import Verdict
+from archgen._check.judge import Verdict
 from archgen._model.code import Outcome
 from archgen._model.findings import FOR_AUDIT, Finding
 from archgen._model.fleet import Gpu

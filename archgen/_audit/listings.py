@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from archgen._accepted.entries import package_key
-from archgen._containers.records import rows_of
-from archgen._formats.source import DamageError, Source
+from archgen._binary.archives.records import rows_of
+from archgen._binary.formats.source import DamageError, Source
+from archgen._check.accepted.entries import package_key
 from archgen._model.audit import Package
 
 _MAX_LISTING = 256 << 20

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from archgen._audit.evidence import MATHS_BITCODE
 from archgen._audit.installed import Installed
+from archgen._base.phrases import listed
 from archgen._catalog.libraries import base_name, vendor_library
 from archgen._model.code import Cause
 from archgen._model.findings import Finding, Sign
-from archgen._words import listed
 
 BY_DESIGN = "These compile some code at run time by design, which `archgen prove` can watch"
 _ON_REQUEST = "These have no cubin for some rows, and are used only on request"

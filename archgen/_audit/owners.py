@@ -8,7 +8,7 @@ from typing import NamedTuple
 from archgen._audit.evidence import File
 from archgen._audit.listings import Listing, root_of
 from archgen._catalog.libraries import lasting_name
-from archgen._checker.siblings import TOOLKIT_MARK
+from archgen._check.siblings import TOOLKIT_MARK
 from archgen._model.audit import Package
 from archgen._model.location import Location
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from archgen._accepted import Accepted
 from archgen._audit.causes import package_reports
 from archgen._audit.container import refusal, required_release
 from archgen._audit.installed import Installed
@@ -11,10 +10,11 @@ from archgen._audit.notes import Notes
 from archgen._audit.owners import Owner
 from archgen._audit.stack import unfit_compilers, wrong_cpu
 from archgen._audit.survey import Survey
+from archgen._binary.archives.walk import Unread
 from archgen._catalog.drivers import Floor, first_floor, highest, paired_floor, why_driver_lacks
 from archgen._catalog.libraries import base_name
-from archgen._checker.siblings import verdicts_on
-from archgen._containers.walk import Unread
+from archgen._check.accepted import Accepted
+from archgen._check.siblings import verdicts_on
 from archgen._model.audit import GpuAudit, Package, PackageReport
 from archgen._model.code import Cause, Outcome, worst
 from archgen._model.findings import FOR_AUDIT, Finding

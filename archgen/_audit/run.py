@@ -2,25 +2,25 @@
 
 from collections.abc import Iterator, Sequence
 
-from archgen._accepted import Accepted
-from archgen._accepted.entries import package_key, requirement_key
 from archgen._audit.container import with_compat
 from archgen._audit.gather import Request, Scope, scopes
 from archgen._audit.notes import Notes
 from archgen._audit.rows import Judge
 from archgen._audit.survey import Survey, survey
+from archgen._base.phrases import listed
+from archgen._binary.archives.walk import Unread
+from archgen._binary.units.workers import Workers
 from archgen._catalog.drivers import compat_obstacle, driver_doubts
-from archgen._checker import unchecked_floors
-from archgen._containers.walk import Unread
+from archgen._check import unchecked_floors
+from archgen._check.accepted import Accepted
+from archgen._check.accepted.entries import package_key, requirement_key
 from archgen._model.audit import Audit, GpuAudit, Package
 from archgen._model.code import Cause
 from archgen._model.fleet import Fleet, Gpu, distinct
 from archgen._model.location import Location
-from archgen._units.workers import Effort
-from archgen._words import listed
 
 
-def audit(request: Request, fleet: Fleet, accepted: Accepted, effort: Effort) -> Audit:
+def audit(request: Request, fleet: Fleet, accepted: Accepted, effort: Workers) -> Audit:
     fleet = fleet._replace(gpus=distinct(fleet.gpus))
     judge, warnings = Judge(fleet.policy, accepted, Notes()), list[str]()
     rows: dict[Gpu, GpuAudit] = {}
@@ -55,7 +55,7 @@ def _note_plain(request: Request, found: Survey, notes: Notes) -> None:
 
 
 def _rows(
-    scope: Scope, found: Survey, fleet: Fleet, judge: Judge, warnings: list[str], effort: Effort
+    scope: Scope, found: Survey, fleet: Fleet, judge: Judge, warnings: list[str], effort: Workers
 ) -> Sequence[GpuAudit]:
     inside: dict[Gpu, dict[Location | None, Gpu]] = {gpu: {} for gpu in scope.gpus}
     for image in found.images:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from archgen._audit.evidence import MATHS_BITCODE, Compiler, File
 from archgen._audit.installed import Installed
+from archgen._base.phrases import listed
 from archgen._catalog.libraries import base_name, vendor_library, version_in
 from archgen._catalog.toolkits import nearest_toolkit, releases
 from archgen._model.code import NATIVE, Cause, Image, Kind, Outcome, Target
@@ -12,7 +13,6 @@ from archgen._model.fleet import Gpu
 from archgen._model.location import Location
 from archgen._rule import identities, load
 from archgen._rule.hosts import runs_on
-from archgen._words import listed
 
 _VERSIONED = ("cudart", "cublas", "cublasLt", "cudnn")
 
@@ -36,7 +36,7 @@ def wrong_cpu(installed: Installed) -> Iterator[Finding]:
         yield Finding(Cause.WRONG_CPU, Outcome.FAILS, built[0].location, gpu, reason, remedy)
 
 
-class Shelf:
+class InstalledLibraries:
     """The major versions of the CUDA runtime, cuBLAS and cuDNN in each image, and outside all images."""
 
     def __init__(self, files: Sequence[File], images: Collection[Location]) -> None:

@@ -8,34 +8,34 @@ from archgen._audit.evidence import File, examine
 from archgen._audit.listings import is_listing
 from archgen._audit.notes import Notes
 from archgen._audit.owners import Owner, Owners
-from archgen._audit.stack import Shelf, uses_cuda
-from archgen._checker.judge import Question
-from archgen._containers.images import ContainerImage
-from archgen._containers.walk import Walk, looks_like_a_binary
-from archgen._formats.sniff import Form
+from archgen._audit.stack import InstalledLibraries, uses_cuda
+from archgen._binary.archives.images import ContainerImage
+from archgen._binary.archives.walk import Walk, looks_like_a_binary
+from archgen._binary.formats.sniff import Form
+from archgen._binary.units.workers import Workers, examine_all
+from archgen._check.judge import Question
 from archgen._model.audit import Package
 from archgen._model.code import Outcome
 from archgen._model.findings import FOR_AUDIT
 from archgen._model.fleet import Fleet
 from archgen._model.location import Location
-from archgen._units.workers import Effort, examine_all
 
 
 class Survey(NamedTuple):
     packages: dict[Owner, list[File]]
     files: list[File]
     images: dict[Location, ContainerImage]
-    shelf: Shelf
+    shelf: InstalledLibraries
     warnings: list[str]
     without_cuda: list[Package]  # Python packages
 
 
-def survey(paths: Sequence[str], fleet: Fleet, notes: Notes, effort: Effort) -> Survey:
+def survey(paths: Sequence[str], fleet: Fleet, notes: Notes, effort: Workers) -> Survey:
     walk = Walk(paths, is_document=is_listing)
     results = examine_all(walk, partial(examine, Question(fleet, FOR_AUDIT)), effort)
     files = [each for each in results if isinstance(each, File)]
     listings = ((each[0], each[1]) for each in results if not isinstance(each, File) and each[1])
-    owners, shelf = Owners(listings, walk.other_names), Shelf(files, walk.images)
+    owners, shelf = Owners(listings, walk.other_names), InstalledLibraries(files, walk.images)
     packages: dict[Owner, list[File]] = {}
     for file in files:
         is_unread = any(

@@ -1,16 +1,16 @@
 """A cause in words, with a remedy that someone who only installs the package can use."""
 
 from archgen._audit.installed import Installed
+from archgen._base.files import cache_folder
+from archgen._base.phrases import counted, listed, shortened
 from archgen._catalog.drivers import Floor, cubin_floor, paired_floor
 from archgen._catalog.libraries import base_name
-from archgen._files import cache_folder
+from archgen._check.remedies import newer_drivers, serving_releases
 from archgen._model.code import OLD_DRIVER, Cause, Outcome
 from archgen._model.findings import Finding
 from archgen._model.fleet import Gpu
 from archgen._model.location import Location
 from archgen._model.versions import Release
-from archgen._remedies import newer_drivers, serving_releases
-from archgen._words import counted, listed, shortened
 
 
 def reason_and_remedy(

@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
+from archgen._base.phrases import listed
 from archgen._catalog.architectures import architectures, is_tegra
 from archgen._catalog.gpus import find
 from archgen._catalog.tables import rows
 from archgen._catalog.toolkits import releases
 from archgen._model.fleet import Gpu
 from archgen._model.versions import Capability, Driver, Release, parse_driver, parse_release
-from archgen._words import listed
 
 _CONSUMER = ("GeForce", "TITAN")
 

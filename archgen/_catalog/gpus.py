@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from functools import cache, lru_cache
 from typing import NamedTuple
 
+from archgen._base.errors import ArchgenError
+from archgen._base.phrases import listed, shortened
 from archgen._catalog.architectures import architectures, is_tegra
 from archgen._catalog.instances import instance_type
 from archgen._catalog.spelling import words_of
 from archgen._catalog.tables import rows
-from archgen._errors import ArchgenError
 from archgen._model.versions import Capability, capability_in, parse_capability
-from archgen._words import listed, shortened
 
 MAX_NAME_LENGTH = 200
 _MOST_CANDIDATES = 8

@@ -3,8 +3,8 @@
 from functools import cache
 from typing import NamedTuple
 
+from archgen._base.errors import ArchgenError
 from archgen._catalog.tables import rows
-from archgen._errors import ArchgenError
 from archgen._model.code import Kind, numbered_target
 from archgen._model.plan import Toolkit
 from archgen._model.versions import Release

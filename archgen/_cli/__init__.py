@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
+from archgen._base.errors import ArchgenError, CannotTellError, RefusedError
 from archgen._cli.console import Exit, complain, say
-from archgen._errors import ArchgenError, CannotTellError, RefusedError
 
 _VERBS = {
     "flags": "what do I pass to my build?",
@@ -100,7 +100,7 @@ def _run(arguments: list[str]) -> Exit:
 
         say(f"archgen {version('archgen')}")
     elif options.cmake_dir:
-        from archgen._files import shipped_folder
+        from archgen._base.files import shipped_folder
 
         print(shipped_folder("cmake"))
     elif options.completion:

@@ -2,10 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 
-from archgen import _planner
 from archgen._cli import options as shared
 from archgen._cli.console import Exit, say, warn
-from archgen._nvcc import choose_toolkit
+from archgen._plan import planner
+from archgen._plan.nvcc import choose_toolkit
 from archgen._steering.build_cpu import for_build_cpu
 from archgen._steering.takeover import take_over
 
@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> Exit:
     fleet = for_build_cpu(shared.chosen_fleet(options), options.processor)
-    plan = _planner.plan(fleet, choose_toolkit(options.nvcc, options.cuda))
+    plan = planner.plan(fleet, choose_toolkit(options.nvcc, options.cuda))
     result = take_over(options.targets, plan, options.widen)
     warn((*plan.warnings, *result.warnings))
     say("\n".join(result.lists))

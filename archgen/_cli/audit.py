@@ -7,12 +7,12 @@ from argparse import ArgumentParser, Namespace
 
 from archgen._audit.gather import Request
 from archgen._audit.run import audit
+from archgen._binary.units.workers import Workers
 from archgen._cli import options as shared
 from archgen._cli import reports
 from archgen._cli.console import Exit, complain, progress_bar, say, say_json, warn, width
 from archgen._render.audit_reports import audit_data, audit_page, audit_results
 from archgen._render.audit_text import audit_text
-from archgen._units.workers import Effort
 
 EXAMPLES = """\
 examples:
@@ -48,7 +48,7 @@ def run(options: Namespace) -> Exit:
     accepted = reports.prepare(options, fleet.source, *options.targets, *options.requirement)
     request = Request(options.targets, options.requirement, options.python, complain)
     with progress_bar("auditing") as progress:
-        result = audit(request, fleet, accepted, Effort(progress, processes=True))
+        result = audit(request, fleet, accepted, Workers(progress, processes=True))
     warn(result.warnings)
     if options.json:
         say_json(audit_data(result))
@@ -56,7 +56,7 @@ def run(options: Namespace) -> Exit:
         say(audit_text(result, width()))
     reports.write(options, lambda: audit_page(result, fleet.source), lambda: audit_results(result))
     if options.accept_current is not None:
-        from archgen._accepted.writing import entries_for_audit
+        from archgen._check.accepted.writing import entries_for_audit
 
         reports.accept_current(options.accept_current, accepted, entries_for_audit(result))
         return Exit.YES

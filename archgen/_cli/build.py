@@ -6,13 +6,13 @@ import platform
 import signal
 from argparse import REMAINDER, SUPPRESS, ArgumentParser, Namespace
 
-from archgen import _planner
-from archgen._accepted import Accepted, load_accepted
+from archgen._base.errors import ArchgenError
+from archgen._base.files import write_if_changed
+from archgen._check.accepted import Accepted, load_accepted
 from archgen._cli import options as shared
 from archgen._cli.console import Exit, complain, warn
-from archgen._errors import ArchgenError
-from archgen._files import write_if_changed
-from archgen._nvcc import ask_nvcc, find_nvcc
+from archgen._plan import planner
+from archgen._plan.nvcc import ask_nvcc, find_nvcc
 from archgen._render.build_data import build_data
 from archgen._render.build_text import build_text
 from archgen._steering.account import Account
@@ -51,7 +51,7 @@ def run(options: Namespace) -> Exit:
     shared.refuse_to_overwrite(options.report, fleet.source, options.accept)
     _refuse_unwritable(options.report)
     waivers = Accepted() if options.accept is None else load_accepted(options.accept)
-    plan = _planner.plan(fleet, ask_nvcc(_compiler(options.nvcc)))
+    plan = planner.plan(fleet, ask_nvcc(_compiler(options.nvcc)))
     warn(plan.warnings)
 
     named = options.nvcc is not None

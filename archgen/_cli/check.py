@@ -7,19 +7,19 @@ import os
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING
 
-from archgen._accepted import Accepted
-from archgen._checker import check
+from archgen._base.errors import ArchgenError, at
+from archgen._binary.units.workers import Workers
+from archgen._check import check
+from archgen._check.accepted import Accepted
 from archgen._cli import options as shared
 from archgen._cli import reports
 from archgen._cli.console import Exit, progress_bar, say, say_json, warn
-from archgen._errors import ArchgenError, at
 from archgen._model.findings import LENIENT, STRICT
 from archgen._model.fleet import Fleet
 from archgen._model.report import Check
 from archgen._model.versions import parse_release
 from archgen._render.check_text import check_text
 from archgen._render.data import report_data
-from archgen._units.workers import Effort
 
 if TYPE_CHECKING:
     from archgen._render.for_ci import Results
@@ -65,7 +65,7 @@ def run(options: Namespace) -> Exit:
         say(check_text(result))
     reports.write(options, lambda: _page(result, fleet), lambda: _results(result))
     if options.accept_current is not None:
-        from archgen._accepted.writing import entries_for_check
+        from archgen._check.accepted.writing import entries_for_check
 
         reports.accept_current(options.accept_current, accepted, entries_for_check(result))
         return Exit.YES
@@ -95,8 +95,8 @@ def _refuse_nonsense(options: Namespace) -> None:
 
 def _checked(options: Namespace, fleet: Fleet, accepted: Accepted) -> Check:
     if options.targets is not None:
-        from archgen._checker.lists import check_targets
-        from archgen._target_lists import parse_list
+        from archgen._catalog.target_lists import parse_list
+        from archgen._check.lists import check_targets
 
         with at("--targets"):
             targets = parse_list(options.targets)
@@ -110,7 +110,7 @@ def _checked(options: Namespace, fleet: Fleet, accepted: Accepted) -> Check:
             ignore=options.ignore,
             as_planned=options.as_planned,
             accepted=accepted,
-            effort=Effort(progress, processes=True),
+            effort=Workers(progress, processes=True),
         )
 
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from enum import IntEnum
 from typing import TextIO
 
-from archgen._words import printable
+from archgen._base.phrases import printable
 
 _MOST_WARNINGS = 20
 
@@ -84,7 +84,7 @@ def deliver(text: str, path: str | None) -> None:
     if path is None or path == "-":
         _write_whole(text.encode("utf-8", "surrogateescape"))
     else:
-        from archgen._files import write_if_changed
+        from archgen._base.files import write_if_changed
 
         write_if_changed(path, text)
 

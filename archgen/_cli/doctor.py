@@ -6,14 +6,20 @@ Files are judged for this machine's GPUs, unless a fleet is named.
 import os
 from argparse import ArgumentParser, Namespace
 
-from archgen._checker import check
+from archgen._base.errors import CannotTellError, at
+from archgen._base.text import plain, read_verbatim
+from archgen._binary.archives.walk import require_paths
+from archgen._binary.units.workers import Workers
+from archgen._check import check
 from archgen._cli import options as shared
 from archgen._cli.console import Exit, progress_bar, say, say_json
-from archgen._containers.walk import require_paths
-from archgen._doctor import Evidence, diagnose
-from archgen._doctor.log import diagnose_log
-from archgen._errors import CannotTellError, at
-from archgen._inventory.sources import has_default_fleet
+from archgen._diagnose.doctor import Evidence, diagnose
+from archgen._diagnose.doctor.log import diagnose_log
+from archgen._fleet.sources import has_default_fleet
+from archgen._gpu.jit_cache import cache_settings
+from archgen._gpu.start_up import BrokenDriverError, time_start_up
+from archgen._gpu.trace import read_trace
+from archgen._gpu.watch import watch
 from archgen._model.evidence import Diagnosis
 from archgen._model.findings import FOR_DOCTOR
 from archgen._model.fleet import distinct
@@ -21,12 +27,6 @@ from archgen._model.report import Check
 from archgen._model.versions import parse_driver
 from archgen._render.data import flat_data
 from archgen._render.run_text import diagnosis_text
-from archgen._runtime.jit_cache import cache_settings
-from archgen._runtime.start_up import BrokenDriverError, time_start_up
-from archgen._runtime.trace import read_trace
-from archgen._runtime.watch import watch
-from archgen._text import plain, read_verbatim
-from archgen._units.workers import Effort
 
 EXAMPLES = """\
 examples:
@@ -115,4 +115,4 @@ def _check_files(options: Namespace, *, has_gpu: bool) -> Check:
     fleet = shared.chosen_fleet(options)
     with progress_bar("reading") as progress:
         # Lenient, as a vendor's variants for other GPUs slow nothing down.
-        return check(options.paths, fleet, leniency=FOR_DOCTOR, effort=Effort(progress, processes=True))
+        return check(options.paths, fleet, leniency=FOR_DOCTOR, effort=Workers(progress, processes=True))

@@ -5,9 +5,9 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from archgen._base.errors import ArchgenError
 from archgen._cli import options as shared
-from archgen._editor.job import Job
-from archgen._errors import ArchgenError
+from archgen._rewrite.editor.session import Job
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -5,12 +5,12 @@ from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from itertools import pairwise
 
-from archgen import _planner
 from archgen._cli import options as shared
 from archgen._cli.console import Exit, deliver, warn
-from archgen._dialects import DIALECTS, Spelling, exports, spell
 from archgen._model.plan import BuildPlan
-from archgen._nvcc import choosing_toolkit
+from archgen._plan import planner
+from archgen._plan.dialects import DIALECTS, Spelling, exports, spell
+from archgen._plan.nvcc import choosing_toolkit
 
 EXAMPLES = """\
 examples:
@@ -49,7 +49,7 @@ def run(options: Namespace) -> Exit:
     with choosing_toolkit(options.nvcc, options.cuda) as toolkit:  # nvcc answers while the fleet is read
         fleet = shared.chosen_fleet(options)
         shared.refuse_to_overwrite(options.output, fleet.source, options.template)
-        plan = _planner.plan(fleet, toolkit())
+        plan = planner.plan(fleet, toolkit())
     if options.template is not None or options.format in _FILES:
         text, warnings = _whole_file(plan, options)
     else:
@@ -63,11 +63,11 @@ def run(options: Namespace) -> Exit:
 def _whole_file(plan: BuildPlan, options: Namespace) -> Spelling:
     import shlex
 
+    from archgen._base.text import read_verbatim
     from archgen._render import templates
     from archgen._render.data import plan_data
-    from archgen._text import read_verbatim
 
-    data, command = plan_data(plan, _planner.outside_the_fleet(plan)), shlex.join(options.command_line)
+    data, command = plan_data(plan, planner.outside_the_fleet(plan)), shlex.join(options.command_line)
     if options.template is None:
         return Spelling(templates.settings_file(_FILES[options.format], plan, data, command), ())
     text = read_verbatim(options.template, _MAX_TEMPLATE_MIB)

@@ -2,13 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 
-from archgen._checker.inspection import inspect
+from archgen._base.phrases import one_line
+from archgen._binary.units.workers import Workers
+from archgen._check.inspection import inspect
 from archgen._cli import options as shared
 from archgen._cli.console import Exit, complain, progress_bar, say, say_json, width
 from archgen._render.data import inspection_data
 from archgen._render.inspect_text import inspect_text
-from archgen._units.workers import Effort
-from archgen._words import one_line
 
 EXAMPLES = """\
 examples:
@@ -27,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(options: Namespace) -> Exit:
     with progress_bar("reading") as progress:
-        inspection = inspect(options.paths, kernels=options.kernels, effort=Effort(progress, processes=True))
+        inspection = inspect(options.paths, kernels=options.kernels, effort=Workers(progress, processes=True))
     if options.json:
         say_json(inspection_data(inspection))
     elif inspection.files:

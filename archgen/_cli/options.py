@@ -3,8 +3,8 @@
 import os
 from argparse import Action, ArgumentParser, Namespace
 
-from archgen._errors import ArchgenError, at
-from archgen._inventory.sources import fleet_from_file, fleet_from_names, with_default_driver
+from archgen._base.errors import ArchgenError, at
+from archgen._fleet.sources import fleet_from_file, fleet_from_names, with_default_driver
 from archgen._model.fleet import POLICY_CHOICES, Fleet, Policy, amended, narrowed, on_cpu, parse_cpu
 
 _POLICY_HELP = {
@@ -97,7 +97,7 @@ def add_toolkit(parser: ArgumentParser) -> None:
 
 def chosen_fleet(options: Namespace) -> Fleet:
     if options.local:
-        from archgen._inventory.scan import scan_local
+        from archgen._fleet.scan.merge import scan_local
 
         fleet = scan_local()
     else:
@@ -114,8 +114,8 @@ def refuse_to_overwrite(output: str | None, *inputs: str | None, updates_a_fleet
     """Every verb asks before it writes a file. Only `scan` may replace a fleet file."""
     if not output or output == "-" or not os.path.exists(output):
         return
-    from archgen._files import same_file
-    from archgen._inventory.fleet_file import is_fleet_file
+    from archgen._base.files import same_file
+    from archgen._fleet.file import is_fleet_file
 
     # Standard input may be redirected from the very file.
     if any(each and same_file(output, "/dev/stdin" if each == "-" else each) for each in inputs):

@@ -2,10 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 
-from archgen import _planner
 from archgen._cli import options as shared
 from archgen._cli.console import Exit, say, say_json, warn, width
-from archgen._nvcc import choose_toolkit
+from archgen._plan import planner
+from archgen._plan.nvcc import choose_toolkit
 from archgen._render.data import plan_data
 from archgen._render.plan_text import plan_text
 
@@ -22,8 +22,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> Exit:
-    plan = _planner.plan(shared.chosen_fleet(options), choose_toolkit(options.nvcc, options.cuda))
-    outside = _planner.outside_the_fleet(plan)
+    plan = planner.plan(shared.chosen_fleet(options), choose_toolkit(options.nvcc, options.cuda))
+    outside = planner.outside_the_fleet(plan)
     warn(plan.warnings)
     if options.json:
         say_json(plan_data(plan, outside))

@@ -2,13 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 
+from archgen._base.errors import ArchgenError
 from archgen._cli import options as shared
 from archgen._cli.console import Exit, say, say_json
-from archgen._errors import ArchgenError
-from archgen._prover import prove
+from archgen._diagnose.prove import prove
+from archgen._gpu.watch import watch
 from archgen._render.data import flat_data
 from archgen._render.run_text import proof_text
-from archgen._runtime.watch import watch
 
 EXAMPLES = """\
 examples:

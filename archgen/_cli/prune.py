@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from archgen._cli import editing
 from archgen._cli import options as shared
 from archgen._cli.console import Exit, progress_bar, say, say_json, warn
-from archgen._pruner import prune
 from archgen._render.edits import pruning_data, pruning_text
+from archgen._rewrite.prune import prune
 
 EXAMPLES = """\
 examples:

@@ -5,13 +5,13 @@ Needs ptxas, and neither the source nor a GPU. archgen's `repair` extra installs
 
 from argparse import ArgumentParser, Namespace
 
+from archgen._binary.units.workers import Workers
 from archgen._cli import editing
 from archgen._cli import options as shared
 from archgen._cli.console import Exit, progress_bar, say, say_json, warn
 from archgen._model.code import Outcome
 from archgen._render.edits import repair_data, repair_text
-from archgen._repairer import Settings, repair
-from archgen._units.workers import Effort
+from archgen._rewrite.repair import Settings, repair
 
 EXAMPLES = """\
 examples:
@@ -37,7 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> Exit:
     settings = Settings(options.ptxas, options.jobs, options.prune, options.dry_run)
     with editing.stopping_like_ctrl_c(), progress_bar("compiling") as progress:
-        result = repair(editing.job_of(options), settings, Effort(progress, processes=True))
+        result = repair(editing.job_of(options), settings, Workers(progress, processes=True))
     warn((*result.check.report.warnings, *result.warnings))
     if options.json:
         say_json(repair_data(result))

@@ -5,12 +5,12 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from archgen._accepted import Accepted, load_accepted
-from archgen._accepted.entries import Entry
+from archgen._base.errors import ArchgenError
+from archgen._base.phrases import counted
+from archgen._check.accepted import Accepted, load_accepted
+from archgen._check.accepted.entries import Entry
 from archgen._cli import options as shared
 from archgen._cli.console import complain, deliver
-from archgen._errors import ArchgenError
-from archgen._words import counted
 
 if TYPE_CHECKING:
     from archgen._render.for_ci import Results
@@ -67,7 +67,7 @@ def write(options: Namespace, page: Callable[[], str], results: Callable[[], "Re
 
 
 def accept_current(path: str, accepted: Accepted, new: list[Entry]) -> None:
-    from archgen._accepted.writing import accepted_text
+    from archgen._check.accepted.writing import accepted_text
 
     kept = accepted.used()
     deliver(accepted_text([*kept, *new]), path)

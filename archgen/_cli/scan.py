@@ -9,21 +9,21 @@ import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterable, Iterator
 
+from archgen._base.errors import ArchgenError, CannotTellError
+from archgen._base.phrases import listed
+from archgen._base.text import plain, read_pieces
 from archgen._cli import options as shared
 from archgen._cli.console import Exit, complain, deliver, progress_bar, warn
-from archgen._errors import ArchgenError, CannotTellError
-from archgen._inventory.fleet_file import Settings
-from archgen._inventory.importers import read_inventory
-from archgen._inventory.importers.headings import ASKABLE, Answers
-from archgen._inventory.importers.workbook import is_workbook, read_workbook
-from archgen._inventory.local import local_gpus
-from archgen._inventory.scan import merge
-from archgen._inventory.sighting import Reading
-from archgen._inventory.ssh import ask_hosts
-from archgen._inventory.update import Kept, kept_of
+from archgen._fleet.file import Settings
+from archgen._fleet.scan.importers import read_inventory
+from archgen._fleet.scan.importers.headings import ASKABLE, Answers
+from archgen._fleet.scan.importers.workbook import is_workbook, read_workbook
+from archgen._fleet.scan.local import local_gpus
+from archgen._fleet.scan.merge import merge
+from archgen._fleet.scan.records import Reading
+from archgen._fleet.scan.ssh import ask_hosts
+from archgen._fleet.scan.update import Kept, kept_of
 from archgen._render.fleet_text import fleet_text
-from archgen._text import plain, read_pieces
-from archgen._words import listed
 
 EXAMPLES = """\
 examples:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from archgen._errors import ArchgenError, did_you_mean
+from archgen._base.errors import ArchgenError, did_you_mean
+from archgen._base.phrases import listed
 from archgen._model.code import NATIVE, Outcome
 from archgen._model.versions import Capability, Driver, Release, capability_in, parse_capability
-from archgen._words import listed
 
 CPUS = ("x86_64", "aarch64")
 POLICY_CHOICES = {

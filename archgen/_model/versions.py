@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from archgen._errors import ArchgenError
+from archgen._base.errors import ArchgenError
 
 _OLDEST_MAJOR, _NEWEST_MAJOR = 2, 29  # wide enough for the future, too narrow for a "GTX 750"
 

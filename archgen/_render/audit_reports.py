@@ -1,10 +1,10 @@
 """An audit as data, as a page, and as the cases that JUnit and Markdown show."""
 
+from archgen._base.phrases import printable
 from archgen._model.audit import Audit, PackageReport
 from archgen._render.audit_text import column_names, grid, hosts_of, root_causes, verdict
 from archgen._render.data import VERSION, Data
 from archgen._render.for_ci import Case, Results
-from archgen._words import printable
 
 
 def audit_data(audit: Audit) -> Data:

@@ -3,12 +3,12 @@
 import textwrap
 from typing import NamedTuple
 
+from archgen._base.phrases import counted, listed, one_line, shortened
 from archgen._model.audit import Audit, GpuAudit, Package, PackageReport
 from archgen._model.code import Outcome, badness, worst
 from archgen._model.fleet import Gpu
 from archgen._render.blocks import gpu_labels
 from archgen._render.table import table
-from archgen._words import counted, listed, one_line, shortened
 
 _MOST_PACKAGES = 12  # but any that does not pass for a reason of its own is shown
 _MOST_CAUSES = 12

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from archgen._base.phrases import counted, listed, one_line, shortened
 from archgen._model.code import OFF_PLAN, Cause, Outcome, badness
 from archgen._model.findings import Finding
 from archgen._model.fleet import Gpu
-from archgen._words import counted, listed, one_line, shortened
 
 
 class Block(NamedTuple):

@@ -3,6 +3,7 @@
 import signal
 from collections.abc import Iterator, Sequence
 
+from archgen._base.phrases import counted, listed
 from archgen._model.code import Outcome
 from archgen._model.fleet import Gpu
 from archgen._model.report import GpuReport
@@ -10,7 +11,6 @@ from archgen._render.blocks import gpu_labels
 from archgen._steering.account import Account
 from archgen._steering.causes import shown
 from archgen._steering.journal import CACHED, Record
-from archgen._words import counted, listed
 
 _MOST_BLOCKS = 8
 _NOTHING = """\

@@ -2,10 +2,10 @@
 
 from itertools import accumulate
 
+from archgen._base.phrases import counted, listed, one_line
 from archgen._model.code import OFF_PLAN, Outcome
 from archgen._model.report import Check, GpuReport
 from archgen._render.blocks import Block, blocks, gpu_labels
-from archgen._words import counted, listed, one_line
 
 _SCREENFUL = 45  # lines of findings
 _PASSES = {

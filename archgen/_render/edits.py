@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from archgen._base.phrases import counted, one_line, size_text
 from archgen._model.report import EditedFile, Pruning, Repair
 from archgen._render.blocks import blocks, gpu_labels
 from archgen._render.check_text import block_text, check_text
 from archgen._render.data import VERSION, Data, gpu_report_data
-from archgen._words import counted, one_line, size_text
 
 _MOST_FILES = 15
 

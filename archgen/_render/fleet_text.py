@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import yaml
 
-from archgen._inventory.fleet_file import Settings
-from archgen._inventory.update import Kept
+from archgen._fleet.file import Settings
+from archgen._fleet.scan.update import Kept
 from archgen._model.fleet import Gpu
 from archgen._model.versions import Driver
 

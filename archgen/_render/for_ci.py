@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from archgen._base.phrases import one_line
 from archgen._model.code import Outcome
-from archgen._words import one_line
 
 _MOST_ROWS = 100  # GitHub drops a job summary above 1 MiB
 

@@ -2,12 +2,12 @@
 
 from collections import Counter
 
+from archgen._base.phrases import printable, size_text
 from archgen._model.code import Target, badness, worst
 from archgen._model.report import Check
 from archgen._render.blocks import blocks, gpu_labels
 from archgen._render.check_text import summary
 from archgen._render.templates import shipped
-from archgen._words import printable, size_text
 
 _SHOWN_AT_FIRST = 25  # rows or findings; the rest are folded away
 

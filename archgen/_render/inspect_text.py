@@ -1,10 +1,10 @@
 """`archgen inspect`, for people."""
 
+from archgen._base.phrases import counted, listed, one_line, size_text
 from archgen._model.code import NATIVE, Outcome
 from archgen._model.report import InspectedFile, Inspection
 from archgen._render.kernels_text import kernels_text
 from archgen._render.table import table
-from archgen._words import counted, listed, one_line, size_text
 
 _VERDICTS = {
     "native": NATIVE,

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from archgen._base.phrases import counted, listed, shortened, size_text
 from archgen._model.code import Target
 from archgen._model.report import Kernel
 from archgen._render.names import demangled, template_of
 from archgen._render.table import table
-from archgen._words import counted, listed, shortened, size_text
 
 _ROWS = 15
 _TARGET_COLUMNS = 6

@@ -1,11 +1,11 @@
 """`archgen plan`, for people."""
 
+from archgen._base.phrases import listed
 from archgen._catalog.drivers import cubin_floor, driver_is_known, paired_floor
 from archgen._model.code import NATIVE, Kind, Load, Outcome
 from archgen._model.fleet import Gpu
 from archgen._model.plan import BuildPlan
 from archgen._render.table import table
-from archgen._words import listed
 
 
 def plan_text(plan: BuildPlan, outside: list[tuple[Gpu, Load]], width: int) -> str:

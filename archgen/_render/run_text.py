@@ -1,9 +1,9 @@
 """`archgen prove` and `archgen doctor`, for people."""
 
+from archgen._base.phrases import counted, listed, shortened, size_text
+from archgen._diagnose.prove import NO_KERNEL
 from archgen._model.evidence import Compilation, Diagnosis, Proof
 from archgen._model.ptx import short_name
-from archgen._prover import NO_KERNEL
-from archgen._words import counted, listed, shortened, size_text
 
 _HEADLINES = {"clean": "no JIT", "compiled": "JIT", "unknown": "could not tell", "failed": "failed"}
 _MOST_UNITS = 15

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterable, Sequence
 
-from archgen._words import one_line
+from archgen._base.phrases import one_line
 
 
 def table(

@@ -9,12 +9,12 @@ from typing import Any
 import jinja2
 from jinja2.sandbox import SandboxedEnvironment
 
-from archgen._dialects import DIALECTS, Spelling, spell
-from archgen._errors import ArchgenError, RefusedError
-from archgen._files import shipped_folder
+from archgen._base.errors import ArchgenError, RefusedError
+from archgen._base.files import shipped_folder
+from archgen._base.phrases import one_line
 from archgen._model.plan import BuildPlan
+from archgen._plan.dialects import DIALECTS, Spelling, spell
 from archgen._render.data import Data
-from archgen._words import one_line
 
 _USER_TEMPLATE = "<template>"  # the file name that Jinja2 gives to a template made from a string
 

@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from archgen._accepted import Accepted
+from archgen._base.phrases import counted, listed
 from archgen._catalog.drivers import driver_is_known
+from archgen._check.accepted import Accepted
 from archgen._model.code import Outcome, badness, worst
 from archgen._model.fleet import Fleet, Gpu, Policy, accepts
 from archgen._model.plan import BuildPlan
@@ -14,7 +15,6 @@ from archgen._steering import outputs
 from archgen._steering.call import Job
 from archgen._steering.causes import explained, shown
 from archgen._steering.journal import CACHED, Record, Verdict
-from archgen._words import counted, listed
 
 
 class Account(NamedTuple):

@@ -1,6 +1,6 @@
 """The part of a fleet that a build for one CPU can run on."""
 
-from archgen._errors import ArchgenError
+from archgen._base.errors import ArchgenError
 from archgen._model.fleet import Fleet, on_cpu, parse_cpu
 
 

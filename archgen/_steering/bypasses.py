@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import psutil
 
-from archgen._errors import ArchgenError
+from archgen._base.errors import ArchgenError
 from archgen._model.fleet import Fleet
 from archgen._steering import outputs
 from archgen._steering.call import Call, Job, understand
@@ -30,7 +30,7 @@ class _Sighting(NamedTuple):
     record: Record
 
 
-class Lookout:
+class BypassWatcher:
     def __init__(self, journal: str, fleet: Fleet, later: Callable[[Callable[[], None]], object]) -> None:
         """`later` does slow work without holding up the next look."""
         self._journal, self._fleet, self._later = journal, fleet, later

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from archgen._errors import ArchgenError
+from archgen._base.errors import ArchgenError
+from archgen._catalog.target_lists import ARCHITECTURE_OPTIONS, OPEN_ENDED, nvcc_gencodes
 from archgen._model.code import Kind
 from archgen._steering.command_line import CommandLine, Option
 from archgen._steering.targets import Request
-from archgen._target_lists import ARCHITECTURE_OPTIONS, OPEN_ENDED, nvcc_gencodes
 
 
 class Job(Enum):

@@ -5,10 +5,10 @@ import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from archgen._dialects import spell
-from archgen._errors import RefusedError
-from archgen._inventory.sources import VARIABLE as FLEET_VARIABLE
+from archgen._base.errors import RefusedError
+from archgen._fleet.sources import VARIABLE as FLEET_VARIABLE
 from archgen._model.plan import BuildPlan
+from archgen._plan.dialects import spell
 from archgen._steering.settings import FILE_NAME, RUN_VARIABLE, STEERED_VARIABLE
 
 CCACHE_LOG = "ccache.log"

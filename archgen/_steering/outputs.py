@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
+from archgen._base.phrases import one_line
+from archgen._catalog.target_lists import named_target
 from archgen._model.code import NATIVE, Cause, Image, Kind, Outcome, Target, worst
 from archgen._model.fleet import Fleet, Gpu
 from archgen._model.report import Problem
@@ -12,8 +14,6 @@ from archgen._model.versions import Capability, Release
 from archgen._rule import load
 from archgen._steering.call import Call, Job
 from archgen._steering.journal import Verdict
-from archgen._target_lists import named_target
-from archgen._words import one_line
 
 NAMES_OF_A_LINK = ("(device link)", "link.stub")  # its unit's identity, with its objects and alone
 _PTX_HEADER_BYTES = 4096
@@ -22,7 +22,7 @@ _RUNS_NOTHING = Fleet((Gpu("", Capability(2, 0)),))
 
 def judge_files(paths: Sequence[str], fleet: Fleet) -> tuple[Verdict, ...]:
     """For each GPU; none if there is no device code, as in a source without kernels."""
-    from archgen._checker import check
+    from archgen._check import check
 
     verdicts = []
     for gpu in check(paths, fleet).report.gpus:
@@ -80,9 +80,9 @@ def judge_targets(
 
 def stubs(paths: Sequence[str], fleet: Fleet) -> tuple[str, ...]:
     """A warning for each output with a kernel that some fleet GPU gets only as a stub."""
-    from archgen._checker.stubs import stub_warnings
-    from archgen._containers.walk import Walk
-    from archgen._units.workers import with_binary
+    from archgen._binary.archives.walk import Walk
+    from archgen._binary.units.workers import with_binary
+    from archgen._check.stubs import stub_warnings
 
     members = Walk(list(filter(os.path.isfile, paths)))
     found = (

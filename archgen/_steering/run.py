@@ -8,16 +8,16 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
-from archgen._accepted import Accepted
-from archgen._errors import ArchgenError, CannotTellError
+from archgen._base.errors import ArchgenError, CannotTellError
+from archgen._check.accepted import Accepted
+from archgen._gpu.watch import signals_passed_to
 from archgen._model.plan import BuildPlan
-from archgen._runtime.watch import signals_passed_to
 from archgen._steering.account import Account, draw_up
-from archgen._steering.bypasses import SECONDS_BETWEEN_LOOKS, Lookout
+from archgen._steering.bypasses import SECONDS_BETWEEN_LOOKS, BypassWatcher
 from archgen._steering.environment import build_environment
 from archgen._steering.journal import read_journal
-from archgen._steering.leftovers import cache_hits, stale_objects
 from archgen._steering.shadow import real_nvcc, settings_for, shadow_toolkit
+from archgen._steering.stale_objects import cache_hits, stale_objects
 
 
 def run_build(
@@ -49,7 +49,7 @@ def run_build(
 
 def _watch(command: Sequence[str], environment: dict[str, str], journal: str, plan: BuildPlan) -> int:
     with ThreadPoolExecutor(1) as checker:
-        lookout = Lookout(journal, plan.fleet, checker.submit)
+        lookout = BypassWatcher(journal, plan.fleet, checker.submit)
         try:
             # Open files stay open, so that an outer Make's job server reaches the command.
             child = subprocess.Popen(command, env=environment, close_fds=False)

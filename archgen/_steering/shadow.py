@@ -15,8 +15,8 @@ import sys
 import tempfile
 
 import archgen
-from archgen._errors import ArchgenError
-from archgen._files import cache_folder
+from archgen._base.errors import ArchgenError
+from archgen._base.files import cache_folder
 from archgen._model.fleet import Fleet
 from archgen._steering.settings import Settings, read_settings
 

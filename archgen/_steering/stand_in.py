@@ -7,17 +7,17 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
-from archgen._errors import ArchgenError
+from archgen._base.errors import ArchgenError
+from archgen._catalog.target_lists import ARCHITECTURE_OPTIONS
 from archgen._model.code import Gencode
 from archgen._model.versions import Release
-from archgen._nvcc import ask_nvcc
+from archgen._plan.nvcc import ask_nvcc
 from archgen._steering import outputs
 from archgen._steering.call import LTO_OPTIONS, Call, Job, understand
 from archgen._steering.command_line import read_command_line
 from archgen._steering.journal import Entry, Record
 from archgen._steering.settings import RUN_VARIABLE, STEERED_VARIABLE, Settings, read_settings
 from archgen._steering.targets import link_request, steer, why_left_out
-from archgen._target_lists import ARCHITECTURE_OPTIONS
 
 _PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 _IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)

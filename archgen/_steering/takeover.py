@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from archgen._dialects import DIALECTS
-from archgen._errors import ArchgenError
+from archgen._base.errors import ArchgenError
+from archgen._base.phrases import listed
+from archgen._catalog.target_lists import ARCHITECTURE_OPTIONS, OPEN_ENDED, cmake_targets, nvcc_gencodes
 from archgen._model.code import Gencode, Image, Target
 from archgen._model.fleet import Fleet, accepts
 from archgen._model.plan import BuildPlan
+from archgen._plan.dialects import DIALECTS
 from archgen._rule import load
 from archgen._steering.command_line import read_command_line
 from archgen._steering.targets import BELOW_FLOOR, Request, steer, why_left_out
-from archgen._target_lists import ARCHITECTURE_OPTIONS, OPEN_ENDED, cmake_targets, nvcc_gencodes
-from archgen._words import listed
 
 
 class Takeover(NamedTuple):

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from archgen import _planner
 from archgen._model.code import Gencode, Image, Kind, Target
 from archgen._model.fleet import Fleet, Gpu
 from archgen._model.plan import Toolkit
 from archgen._model.versions import Capability
+from archgen._plan import planner
 from archgen._rule import fits, load
 
 BELOW_FLOOR = "the project's lowest target is above this GPU, so the source may need newer hardware"
@@ -99,7 +99,7 @@ def _plan(fleet: Fleet, toolkit: Toolkit, floor: Capability | None) -> tuple[Gen
             floor <= gpu.capability for gpu in fleet.gpus
         )
         fleet = fleet._replace(policy=fleet.policy._replace(baseline=floor if usable else None))
-    return _planner.plan(fleet, toolkit).gencodes
+    return planner.plan(fleet, toolkit).gencodes
 
 
 def _in_the_form_asked(given: set[Gencode], request: Request) -> tuple[Gencode, ...]:

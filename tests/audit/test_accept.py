@@ -2,7 +2,7 @@
 
 import pytest
 
-from archgen._accepted import load_accepted
+from archgen._check.accepted import load_accepted
 from support import DATA, write
 from support.cuda import compile_object, link
 from support.fatbins import container

@@ -52,7 +52,7 @@ BOTH = [{"kernels": "", "extra": ""}, {"kernels": "needs-jit"}]
 
 @pytest.mark.parametrize("tool", ["pip", pytest.param("uv", marks=needs("uv"))])
 def test_each_cpu_gets_its_own_resolution_and_what_has_no_wheel_is_unknown(cli, index, monkeypatch, tool):
-    monkeypatch.setattr("archgen._fetching.wheels._prefers_pip", lambda: tool == "pip")
+    monkeypatch.setattr("archgen._audit.fetching.wheels._prefers_pip", lambda: tool == "pip")
     assert packages(cli("audit", "app==1", "source", *FLEET)) == [
         each | {"source": "no-wheel"} for each in BOTH
     ]
@@ -127,7 +127,7 @@ def test_an_image_name_is_fetched(cli, tmp_path, monkeypatch):
             {".config/containers/registries.conf": f'[[registry]]\nlocation = "{host}"\ninsecure = true\n'},
         )
         monkeypatch.setenv("HOME", str(tmp_path))
-        monkeypatch.setattr("archgen._fetching.images._has_locally", lambda *_: False)
+        monkeypatch.setattr("archgen._audit.fetching.images._has_locally", lambda *_: False)
         result = cli("audit", f"{host}/app:1", "--gpu", "H100", "--json")
         server.shutdown()
     assert packages(result) == [{"k.so": "no-image"}]

@@ -15,10 +15,10 @@ import atheris
 with atheris.instrument_imports(include=["archgen"]):
     import archgen
     from archgen._audit import run  # noqa: F401  # imported late otherwise, and so not instrumented
-    from archgen._checker.inspection import inspect
-    from archgen._editor.job import Job
-    from archgen._inventory.sources import fleet_from_names, with_default_driver
-    from archgen._pruner import prune
+    from archgen._check.inspection import inspect
+    from archgen._fleet.sources import fleet_from_names, with_default_driver
+    from archgen._rewrite.editor.session import Job
+    from archgen._rewrite.prune import prune
 
 FLEET = with_default_driver(fleet_from_names(["T4", "H100"]), "580")
 

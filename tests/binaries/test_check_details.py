@@ -3,7 +3,7 @@
 import pytest
 
 import archgen
-from archgen._checker import check
+from archgen._check import check
 from archgen._model.code import OLD_DRIVER, Outcome
 from archgen._model.findings import FOR_AUDIT, LENIENT, Sign
 from archgen._rule.hosts import runtime_demands

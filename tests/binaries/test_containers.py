@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import archgen
-from archgen._formats.compression import zstd_module
+from archgen._binary.formats.compression import zstd_module
 from support import ARCHGEN, codes, fleet_of, needs, run, write
 from support.fatbins import CUBIN, PTX, container, zipped
 from support.packages import image, library, tarred

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import archgen
-from archgen._checker.inspection import inspect
-from archgen._containers.zips import Archive
-from archgen._formats.source import BytesSource
+from archgen._binary.archives.zips import Archive
+from archgen._binary.formats.source import BytesSource
+from archgen._check.inspection import inspect
 from support import CASES, SAMPLES, fleet_of, run, targets_in, write
 from support.cuda import NVCC, compile_object, link
 from support.fatbins import CUBIN, PTX, container, entry, zipped

@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from archgen._catalog.toolkits import known_toolkit, releases
+from archgen._check.remedies import Case, remedy
 from archgen._model.code import NATIVE, Image, Kind, numbered_target
 from archgen._model.fleet import Policy
 from archgen._model.versions import parse_driver, parse_release
-from archgen._remedies import Case, remedy
 from archgen._rule import load
 from support import fleet_of, write
 from support.cuda import compile_object

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from archgen._files import shipped_folder
+from archgen._base.files import shipped_folder
 from support import CASES, run, targets_in, write
 from support.cuda import NVCC, compile_object, kernel_source
 from support.docs import recipes

@@ -4,11 +4,11 @@ import os
 
 import pytest
 
-from archgen._containers import zip_writer
-from archgen._editor.confirm import confirm
-from archgen._editor.edit import Change, LeftAloneError
-from archgen._editor.splices import Splice, chunks_of, spliced
-from archgen._formats.source import BytesSource
+from archgen._binary.archives import zip_writer
+from archgen._binary.formats.source import BytesSource
+from archgen._rewrite.editor.confirm import confirm
+from archgen._rewrite.editor.edit import Change, LeftAloneError
+from archgen._rewrite.editor.splices import Splice, chunks_of, spliced
 from support import fleet_of, write
 from support.edits import dropping, opened
 from support.fatbins import CUBIN, container, entry, zipped

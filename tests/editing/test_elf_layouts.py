@@ -5,11 +5,11 @@ from functools import cache
 
 import pytest
 
-from archgen._editor.edit import Change, LeftAloneError
-from archgen._editor.hosts import edited
-from archgen._editor.splices import chunks_of
-from archgen._formats.elf import Elf
-from archgen._formats.source import BytesSource
+from archgen._binary.formats.elf import Elf
+from archgen._binary.formats.source import BytesSource
+from archgen._rewrite.editor.edit import Change, LeftAloneError
+from archgen._rewrite.editor.hosts import edited
+from archgen._rewrite.editor.splices import chunks_of
 from support import run, units_in, write
 from support.edits import SM_90, apply, dropping, opened
 from support.fatbins import container

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import archgen
-from archgen._nvcc import library_folders
+from archgen._plan.nvcc import library_folders
 from support import fleet_of, needs, run, units_in, write
 from support.cuda import NVCC, compile_object, gencode, kernel_source
 from support.hosts import ARM, LONG_PATH, STYLES

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from archgen._editor import hosts
-from archgen._editor.splices import chunks_of
-from archgen._formats.source import BytesSource
+from archgen._binary.formats.source import BytesSource
+from archgen._rewrite.editor import hosts
+from archgen._rewrite.editor.splices import chunks_of
 from archgen._rule import load
 from support import ARCHGEN, codes, fleet_of, run, targets_in, units_in, write
 from support.cuda import compile_object, link
@@ -131,12 +131,14 @@ def test_a_fault_in_the_editor_is_caught_before_anything_is_replaced(cli, old_ob
     def faulty(*given):
         return [BytesSource(fault(b"".join(chunks_of(edited(*given)[0]))))], ""
 
-    monkeypatch.setattr("archgen._editor.job.edited", faulty)
+    monkeypatch.setattr("archgen._rewrite.editor.session.edited", faulty)
     for fault in (with_a_flipped_bit, with_wrappers_swapped):  # noqa: B007
         result = cli("prune", path, "--in-place", "--gpu", "A100")
         assert ("a fault in archgen" in result.err, path.read_bytes()) == (True, original)
-    monkeypatch.setattr("archgen._editor.job.edited", edited)
-    monkeypatch.setattr("archgen._pruner.load", lambda images, gpu: load(images[:1], fleet_of("T4").gpus[0]))
+    monkeypatch.setattr("archgen._rewrite.editor.session.edited", edited)
+    monkeypatch.setattr(
+        "archgen._rewrite.prune.load", lambda images, gpu: load(images[:1], fleet_of("T4").gpus[0])
+    )
     assert "would load other code" in cli("prune", path, "--in-place", "--gpu", "A100").err
 
 

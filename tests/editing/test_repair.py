@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import archgen
-from archgen._formats import fatbin
-from archgen._formats.compression import LZ4, ZSTD, unpack
-from archgen._formats.source import BytesSource
+from archgen._binary.formats import fatbin
+from archgen._binary.formats.compression import LZ4, ZSTD, unpack
+from archgen._binary.formats.source import BytesSource
 from archgen._model.code import Kind
-from archgen._repairer.options import parse_options
+from archgen._rewrite.repair.options import parse_options
 from support import SAMPLES, codes, fleet_of, outcomes, run, targets_in, units_in, write
 from support.cuda import NVCC, gencode, kernel_source
 from support.fatbins import container, entry, zipped

@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from archgen._editor import job
+from archgen._rewrite.editor import session as job
 from support import codes, needs, run, write
 from support.cuda import compile_object
 from support.fatbins import container, zipped

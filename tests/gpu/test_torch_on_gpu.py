@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from archgen._files import shipped_folder
+from archgen._base.files import shipped_folder
 from support import ARCHGEN, NO_JIT, ROOT, run, targets_in, write
 from support.cuda import NVCC, kernel_source
 from support.docs import recipes

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import archgen
 from archgen._catalog.tables import rows
-from archgen._inventory.counts import counted_names
+from archgen._fleet.counts import counted_names
 from support import DATA, fleet_of, table, write
 
 NAMES = [row[0] for row in rows("gpus")] + [row["name"] for row in table(DATA / "gpu-names.tsv")]

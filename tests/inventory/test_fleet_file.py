@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import archgen
-from archgen._inventory.fleet_file import FILE_KEYS, ROW_KEYS, Settings
-from archgen._inventory.hosts import count_hosts, expand, fold
-from archgen._inventory.update import Kept
+from archgen._fleet.file import FILE_KEYS, ROW_KEYS, Settings
+from archgen._fleet.hosts import count_hosts, expand, fold
+from archgen._fleet.scan.update import Kept
 from archgen._model.fleet import POLICY_CHOICES, Gpu, Policy
 from archgen._model.versions import Capability, parse_driver
 from archgen._render.fleet_text import fleet_text

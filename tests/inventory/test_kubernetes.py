@@ -6,7 +6,7 @@ import tracemalloc
 import pytest
 import yaml
 
-from archgen._inventory.mig import whole_gpus
+from archgen._fleet.scan.mig import whole_gpus
 from support import write
 from support.inventories import NODES
 

@@ -4,8 +4,8 @@ import sys
 import pynvml
 import pytest
 
-from archgen._inventory import local
-from archgen._runtime.driver import Probe
+from archgen._fleet.scan import local
+from archgen._gpu.driver import Probe
 from support import ARCHGEN, run
 
 H100 = "name: H100 capability: 9.0 count: 2 driver: 535.104.05"

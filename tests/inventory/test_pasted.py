@@ -2,7 +2,7 @@
 
 import pytest
 
-from archgen._inventory.importers import spreadsheet
+from archgen._fleet.scan.importers import spreadsheet
 from support import DATA, write
 from support.inventories import TABLE
 from support.saved_forms import SAVED_FORMS

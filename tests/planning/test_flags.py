@@ -128,7 +128,7 @@ def test_every_failure_prints_a_word_that_nvcc_rejects(cli, options):
 
 
 def test_even_a_crash_stops_the_build(cli, capfd, monkeypatch):
-    monkeypatch.setattr("archgen._planner.plan", None)
+    monkeypatch.setattr("archgen._plan.planner.plan", None)
     with pytest.raises(TypeError):
         cli("flags", *FLEET)
     assert capfd.readouterr().out == "--archgen-failed-see-error-above\n"

@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import archgen
-from archgen import _planner
 from archgen._catalog.architectures import is_tegra
 from archgen._catalog.toolkits import known_toolkit, releases
 from archgen._model.code import NATIVE, Image, Kind
 from archgen._model.fleet import Policy
-from archgen._nvcc import ask_nvcc
+from archgen._plan import planner
+from archgen._plan.nvcc import ask_nvcc
 from archgen._rule import load
 from support import fleet_of, run, targets_in, write
 from support.cuda import NVCC, kernel_source
@@ -118,7 +118,7 @@ def test_an_old_toolkit_gives_a_compatible_cubin_with_a_warning(cli):
 
 
 def test_with_no_nvcc_the_newest_serving_release_is_used_and_said(cli, monkeypatch):
-    monkeypatch.setattr("archgen._nvcc.find_nvcc", lambda: None)
+    monkeypatch.setattr("archgen._plan.nvcc.find_nvcc", lambda: None)
     result = cli("flags", "--gpu", "V100", "--format", "torch")
     assert (result.out, "CUDA 12.9" in result.err) == ("7.0+PTX\n", True)
     assert cli("flags", "--gpu", "K80", "--gpu", "B200").code == 1
@@ -158,7 +158,7 @@ def fleets(draw):
 @given(fleets(), st.sampled_from([("portable", ""), ("family", "f")]))
 def test_fewest_is_the_highest_of_the_true_minima(case, features):
     (fleet, toolkit), (name, suffix) = case, features
-    plan = _planner.plan(fleet._replace(policy=Policy("fewest", name, "none")), toolkit)
+    plan = planner.plan(fleet._replace(policy=Policy("fewest", name, "none")), toolkit)
     majors = {gpu.capability.major for gpu in fleet.gpus}
     candidates = [
         cubin
@@ -185,14 +185,14 @@ def test_fewest_is_the_highest_of_the_true_minima(case, features):
 )
 def test_any_plan_is_native_ordered_and_free_of_fatal_pairs(case, cover, features, random):
     fleet, toolkit = case[0]._replace(policy=Policy(cover, features, "both")), case[1]
-    plan = _planner.plan(fleet, toolkit)
+    plan = planner.plan(fleet, toolkit)
     cubins = [gencode.code for gencode in plan.gencodes if gencode.code.kind is Kind.CUBIN]
     assert set(cubins) <= toolkit.cubins
     assert not any(cubin.suffix == "f" and cubin._replace(suffix="") in cubins for cubin in cubins)
     for gpu, answer in plan.loads:
         assert answer.outcome in (["exact"] if cover == "exact" or is_tegra(gpu.capability) else NATIVE)
     shuffled = fleet._replace(gpus=tuple(random.sample(fleet.gpus, len(fleet.gpus))))
-    assert _planner.plan(shuffled, toolkit).gencodes == plan.gencodes == tuple(sorted(plan.gencodes))
+    assert planner.plan(shuffled, toolkit).gencodes == plan.gencodes == tuple(sorted(plan.gencodes))
 
 
 @pytest.mark.parametrize("cover", ["exact", "fewest"])

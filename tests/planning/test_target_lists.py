@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import archgen
-from archgen._target_lists import parse_list
+from archgen._catalog.target_lists import parse_list
 from support import fleet_of
 
 

@@ -6,15 +6,15 @@ from graphlib import TopologicalSorter
 from support import ROOT
 
 LAYERS = [
-    {"_errors", "_words"},
-    {"_drafts", "_files", "_text"},
+    {"_base"},
     {"_model"},
-    {"_catalog", "_target_lists"},
+    {"_catalog"},
     {"_rule"},
-    {"_formats", "_containers", "_units", "_inventory", "_nvcc", "_runtime"},
-    {"_planner", "_remedies", "_accepted", "_checker", "_prover", "_doctor"},
-    {"_editor", "_pruner", "_repairer", "_fetching", "_audit"},
-    {"_dialects", "_fixed_lists", "_steering", "_render"},
+    {"_binary", "_gpu", "_fleet"},
+    {"_plan"},
+    {"_check"},
+    {"_steering", "_audit", "_rewrite", "_diagnose"},
+    {"_render"},
     {"__init__", "__main__", "_api", "_cli", "_extension", "setuptools"},
 ]
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer}
@@ -52,10 +52,9 @@ def test_imports_go_only_upwards_and_never_round():
 
 
 def test_readers_and_the_prover_never_ask_the_rule():
-    independent = LAYERS[RANK["_formats"]] | {"_prover"}
-    assert [
-        module for module, used in GRAPH.items() if top(module) in independent and "_rule" in map(top, used)
-    ] == []
+    readers = [module for module in GRAPH if top(module) in LAYERS[RANK["_binary"]]]
+    for module in (*readers, "_diagnose.prove"):
+        assert "_rule" not in map(top, GRAPH[module]), module
 
 
 def test_only_the_command_line_prints_or_exits():

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from archgen._doctor import Evidence, diagnose
+from archgen._diagnose.doctor import Evidence, diagnose
+from archgen._gpu.jit_cache import cache_settings
+from archgen._gpu.trace import read_trace
 from archgen._model.evidence import CacheSettings, Compilation, Run, Sample, Span, StartUp, Trace
-from archgen._runtime.jit_cache import cache_settings
-from archgen._runtime.trace import read_trace
 from support import ARCHGEN, CASES, DATA, run, write
 
 EVIDENCE = DATA / "evidence"

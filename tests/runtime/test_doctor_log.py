@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from archgen._catalog.cuda_errors import error_with_code
-from archgen._doctor.log import diagnose_log
+from archgen._diagnose.doctor.log import diagnose_log
 from support import ARCHGEN, run, write
 from support.saved_forms import SAVED_FORMS
 

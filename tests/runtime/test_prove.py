@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from archgen._runtime import procfs
+from archgen._gpu import procfs
 from support import ARCHGEN, DATA, run, write
 
 EVIDENCE = DATA / "evidence"

@@ -8,7 +8,7 @@ import subprocess
 import psutil
 import pytest
 
-from archgen import _nvcc
+from archgen._plan import nvcc as _nvcc
 from support import ARCHGEN, CASES, write
 
 FLAGS = ["flags", "--gpu", "T4", "--cuda", "12.8"]

@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from archgen._errors import ArchgenError
+from archgen._base.errors import ArchgenError
+from archgen._catalog.target_lists import ARCHITECTURE_OPTIONS
 from archgen._steering.call import Job, understand
 from archgen._steering.command_line import options_with_values, read_command_line
-from archgen._target_lists import ARCHITECTURE_OPTIONS
 from support import run, write
 from support.cuda import NVCC
 

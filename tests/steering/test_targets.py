@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from archgen._catalog.target_lists import parse_list
 from archgen._catalog.toolkits import known_toolkit
 from archgen._model.code import NATIVE, Image, Kind, Outcome, worst
 from archgen._model.fleet import POLICY_CHOICES, adjusted
 from archgen._model.versions import Release
 from archgen._rule import load
 from archgen._steering.targets import Request, link_request, steer
-from archgen._target_lists import parse_list
 from support import fleet_of
 
 CUDA = known_toolkit(Release(13, 0))

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from archgen._containers.walk import Walk
-from archgen._inventory.sources import fleet_from_names, with_default_driver
-from archgen._units.reader import read
+from archgen._binary.archives.walk import Walk
+from archgen._binary.units.reader import read
+from archgen._fleet.sources import fleet_from_names, with_default_driver
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests" / "data"

@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from archgen._nvcc import find_nvcc
+from archgen._plan.nvcc import find_nvcc
 from support import ROOT, run
 
 NVCC = find_nvcc()

@@ -1,12 +1,12 @@
 """Edits that no command would choose."""
 
-from archgen._containers.walk import Walk
-from archgen._editor.edit import Addition, Change
-from archgen._editor.hosts import edited, why_fixed_in_size
-from archgen._editor.splices import chunks_of
-from archgen._formats.source import BytesSource
+from archgen._binary.archives.walk import Walk
+from archgen._binary.formats.source import BytesSource
+from archgen._binary.units.reader import read
 from archgen._model.code import Image, Kind, numbered_target
-from archgen._units.reader import read
+from archgen._rewrite.editor.edit import Addition, Change
+from archgen._rewrite.editor.hosts import edited, why_fixed_in_size
+from archgen._rewrite.editor.splices import chunks_of
 from support.fatbins import entry
 
 SM_90 = Addition(Image(numbered_target(Kind.CUBIN, "90")), BytesSource(entry("sm_90")))

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, phrases, text as people save it, atomic writes and YAML."""

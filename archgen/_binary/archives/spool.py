@@ -1,0 +1,155 @@
+"""Streams as sources. What must be read out of order goes to a temporary file, never into memory."""
+
+import io
+import lzma
+import os
+import struct
+import tempfile
+import weakref
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, Any
+
+from archgen._base.errors import CannotTellError
+from archgen._base.temporary import scratch_folder
+from archgen._binary.archives.items import MAX_MEMBER
+from archgen._binary.formats.compression import zstd_module
+from archgen._binary.formats.sniff import Form
+from archgen._binary.formats.source import DamageError, FileSource, Source
+
+_HEAD = 4096
+_CHUNK = 1 << 20
+
+
+class Spool(FileSource):
+    """A temporary file that goes when this object does. A copy in another process does not own it."""
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        try:
+            descriptor, path = tempfile.mkstemp(dir=scratch_folder())
+            weakref.finalize(self, _remove, path)
+            with open(descriptor, "wb") as file:
+                for chunk in chunks:
+                    if file.tell() > MAX_MEMBER:
+                        raise DamageError(f"it is past the limit of {MAX_MEMBER >> 30} GiB for a member")
+                    file.write(chunk)
+        except OSError as error:
+            hint = "make room there, or set TMPDIR to a folder that has it"
+            fact = f"cannot write a temporary file: {error.strerror}"
+            raise CannotTellError(fact, place=tempfile.gettempdir(), hint=hint) from None
+        super().__init__(path)
+
+
+class Streamed(Source):
+    """A member of a stream. Most are only sniffed, so it is spooled when more than its start is asked for."""
+
+    seeks_cheaply = False
+
+    def __init__(self, stream: IO[bytes], size: int) -> None:
+        self.size, self._stream = size, stream
+        with as_damage("its data is cut short or corrupt"):
+            self._head = stream.read(_HEAD)
+        self._spool: Spool | None = None
+
+    def spool(self) -> Spool:
+        self._spool = self._spool or Spool(_joined(self._head, self._stream))
+        if self._spool.size != self.size:
+            raise DamageError("its data ends short of its stated size")
+        return self._spool
+
+    def _read(self, offset: int, count: int) -> bytes:
+        in_head = offset + count <= len(self._head)
+        return self._head[offset : offset + count] if in_head else self.spool().read(offset, count)
+
+
+def lasting(source: Source) -> Source:
+    """The same bytes, readable after their container has moved on, and by another process."""
+    return source.spool() if isinstance(source, Streamed) else source
+
+
+def seekable(source: Source) -> Source:
+    """The same bytes, quick to read in any order and by any thread."""
+    source = lasting(source)
+    if source.seeks_cheaply:
+        return source
+    spool = Spool(source.chunks(0, source.size))
+    source.verify()
+    return spool
+
+
+def decompressing(source: Source, form: Form | None) -> IO[bytes]:
+    """What a compressed file holds; any other file as it is."""
+    file: Any = SourceFile(source)
+    if form is Form.GZIP:
+        import gzip
+
+        file = gzip.GzipFile(fileobj=file)
+    elif form is Form.BZIP2:
+        import bz2
+
+        file = bz2.BZ2File(file)
+    elif form is Form.XZ:
+        file = lzma.LZMAFile(file)  # noqa: SIM115
+    elif form is Form.ZSTD:
+        file = zstd_module().ZstdFile(file)
+    stream: IO[bytes] = file
+    return stream
+
+
+def chunks_of(stream: IO[bytes]) -> Iterator[bytes]:
+    with as_damage("its data is cut short or corrupt"):
+        while chunk := stream.read(_CHUNK):
+            yield chunk
+
+
+class SourceFile(io.RawIOBase):
+    """A source as the file object that the standard library's readers want."""
+
+    def __init__(self, source: Source) -> None:
+        self._source, self._position = source, 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        position = offset + (0, self._position, self._source.size)[whence]
+        if position < 0:
+            raise OSError("a negative offset")
+        self._position = position
+        return position
+
+    def read(self, size: int = -1) -> bytes:
+        left = max(0, self._source.size - self._position)
+        data = self._source.read(self._position, left if size < 0 else min(size, left)) if left else b""
+        self._position += len(data)
+        return data
+
+
+@contextmanager
+def as_damage(fact: str) -> Iterator[None]:
+    """The standard library's readers answer a corrupt file with errors of many kinds."""
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, _faults()):
+            raise
+        raise DamageError(f"{fact} ({error})") from None
+
+
+def _faults() -> tuple[type[Exception], ...]:
+    from tarfile import TarError
+    from zipfile import BadZipFile
+
+    general = (OSError, EOFError, ValueError, OverflowError, RuntimeError, struct.error)
+    return (*general, TarError, BadZipFile, zlib.error, lzma.LZMAError, zstd_module().ZstdError)
+
+
+def _joined(head: bytes, rest: IO[bytes]) -> Iterator[bytes]:
+    yield head
+    yield from chunks_of(rest)
+
+
+def _remove(path: str) -> None:
+    with suppress(OSError):
+        os.unlink(path)

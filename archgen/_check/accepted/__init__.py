@@ -1,0 +1,11 @@
+"""Accepted findings: what an entry covers, and the file that stores them. docs/accept.md has the format."""
+
+from archgen._check.accepted.entries import Accepted
+
+__all__ = ["Accepted", "load_accepted"]
+
+
+def load_accepted(path: str) -> Accepted:
+    from archgen._check.accepted.reading import read_entries
+
+    return Accepted(read_entries(path))

@@ -1,0 +1,1 @@
+"""Changing prebuilt software: the editor, and the two verbs that choose its edits."""
