@@ -1,62 +1,73 @@
-"""One package's findings on one GPU, folded into causes."""
+"""One package's findings on one GPU, folded into causes, with what is accepted taken out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from archgen._audit.installed import Installed
-from archgen._audit.wording import reason_and_remedy
 from archgen._check.accepted import Accepted
-from archgen._check.reports import split
-from archgen._model.audit import PackageReport
+from archgen._check.packages import PackageVerdict
+from archgen._check.remedies import Remedies
 from archgen._model.code import OLD_DRIVER, Cause, Outcome, worst
-from archgen._model.findings import Finding
+from archgen._model.findings import Finding, answer_to
 from archgen._model.fleet import Policy
+from archgen._model.results import AuditedPackage, PackageCause
 
 _OF_THE_MAJOR_VERSION = (Cause.CUDA_TOO_NEW, Cause.RUNTIME_TOO_NEW)
 
 
-def package_reports(
-    installed: Installed, more: Sequence[Finding], policy: Policy, accepted: Accepted
-) -> Iterator[PackageReport]:
-    package, findings = installed.owner.package, installed.real_findings()
-    if installed.is_nvidia_s:  # these do use the runtime that they were linked with
-        findings = [
-            each._replace(code=Cause.CUDA_TOO_NEW, outcome=Outcome.FAILS)
-            if each.code is Cause.MIXED_TOOLKITS
-            else each
-            for each in findings
-        ]
-    # Code from too new a CUDA is one cause, whichever way each file shows it.
-    too_new = any(each.code in _OF_THE_MAJOR_VERSION for each in findings)
-    by_code: dict[Cause, list[Finding]] = {}
-    for each in (*findings, *more):
-        code = (
-            Cause.CUDA_TOO_NEW if too_new and each.code in (*OLD_DRIVER, Cause.MIXED_TOOLKITS) else each.code
-        )
-        by_code.setdefault(code, []).append(each._replace(code=code))
-    if Cause.NO_IMAGE in by_code:  # and so is having no code, with or without LTO-IR
-        by_code[Cause.NO_IMAGE] += (
-            each._replace(code=Cause.NO_IMAGE) for each in by_code.pop(Cause.LTO_ONLY, ())
-        )
-        if installed.is_whole(
-            by_code[Cause.NO_IMAGE]
-        ):  # then a repair of the little that has PTX cures nothing
-            by_code = {
-                code: [each._replace(repairable=False) for each in some] for code, some in by_code.items()
-            }
-    outcomes = {outcome for verdict in installed.verdicts.values() for outcome in verdict.native}
-    reported = False
-    for code, some in by_code.items():
-        whole = code is Cause.CUDA_TOO_NEW or not any(each.units for each in some) or installed.is_whole(some)
-        kept = [part for each in some for part in split(each, accepted, package.name, whole)[0]]
-        if not kept:
-            outcomes.add(Outcome.PARTIAL)
-            continue
-        reported = True
-        reason, remedy = reason_and_remedy(installed, code, kept, whole)
-        files = tuple(dict.fromkeys(str(each.location) for each in kept))
-        ok = all(each.passes(policy) for each in kept)
-        yield PackageReport(
-            *package, worst(each.outcome for each in kept), code.value, reason, remedy, ok, whole, files
-        )
-    if not reported:
-        yield PackageReport(*package, worst(outcomes or {Outcome.PARTIAL}))
+def audited_package(
+    package: PackageVerdict, of_the_stack: Sequence[Finding], remedies: Remedies, accepted: Accepted, policy: Policy
+) -> AuditedPackage:
+    by_cause = _folded([*package.findings, *of_the_stack], package.is_nvidias)
+    whole_alone = {cause for cause, findings in by_cause.items() if package.is_whole(findings)}
+    whole = whole_alone | _whole_together(package, by_cause, whole_alone)
+
+    causes = []
+    all_accepted: list[Finding] = []
+    for cause, findings in by_cause.items():
+        kept, now_accepted = accepted.split(findings, package.owner.package.name, cause in whole)
+        all_accepted += now_accepted
+        if kept:
+            package_cause = PackageCause(
+                cause=cause,
+                findings=tuple(kept),
+                answer=answer_to(kept, policy),
+                whole=cause in whole,
+                whole_alone=cause in whole_alone,
+                whole_files=package.whole_files(kept),
+                remedy=remedies.for_an_installer(package, kept),
+            )
+            causes.append(package_cause)
+
+    # A package that only links a CUDA library has nothing to load, and so nothing that falls short.
+    outcomes = {Outcome.EXACT, *package.native_outcomes, *(cause.outcome for cause in causes)}
+    if all_accepted or any(verdict.excused for verdict in package.verdicts):
+        outcomes.add(Outcome.PARTIAL)
+    return AuditedPackage(package.owner.package, worst(outcomes), tuple(causes), tuple(all_accepted))
+
+
+def _folded(findings: list[Finding], is_nvidias: bool) -> dict[Cause, list[Finding]]:
+    """Someone who installs a package has one thing to do about each cause, however each file shows it."""
+    causes = {finding.cause for finding in findings}
+    # NVIDIA's libraries do use the runtime that they were linked with.
+    needs_its_runtime = is_nvidias and Cause.MIXED_TOOLKITS in causes
+    folded_into: dict[Cause, Cause] = {}
+    if needs_its_runtime or not causes.isdisjoint(_OF_THE_MAJOR_VERSION):
+        folded_into |= dict.fromkeys((*OLD_DRIVER, Cause.MIXED_TOOLKITS), Cause.CUDA_TOO_NEW)
+    if Cause.NO_IMAGE in causes:
+        folded_into[Cause.LTO_ONLY] = Cause.NO_IMAGE
+
+    by_cause: dict[Cause, list[Finding]] = {}
+    for finding in findings:
+        if finding.cause in folded_into:
+            finding = finding._replace(cause=folded_into[finding.cause], outcome=Outcome.FAILS)
+        by_cause.setdefault(finding.cause, []).append(finding)
+    return by_cause
+
+
+def _whole_together(
+    package: PackageVerdict, by_cause: dict[Cause, list[Finding]], whole_alone: set[Cause]
+) -> set[Cause]:
+    """The failures that between them stop all of the package, where none of them does so alone."""
+    failing = {cause for cause, findings in by_cause.items() if findings[0].outcome is Outcome.FAILS}
+    if failing & whole_alone:
+        return set()
+    return failing if package.is_whole([finding for cause in failing for finding in by_cause[cause]]) else set()

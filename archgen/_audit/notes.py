@@ -1,26 +1,21 @@
 """What is no failure, and must not go unsaid."""
 
-from collections.abc import Iterator
-
-from archgen._audit.evidence import MATHS_BITCODE
-from archgen._audit.installed import Installed
 from archgen._base.phrases import listed
-from archgen._catalog.libraries import base_name, vendor_library
+from archgen._binary.strings import MATHS_BITCODE
+from archgen._catalog.libraries import base_name, nvidia_library_named
+from archgen._check.packages import PackageVerdict
 from archgen._model.code import Cause
-from archgen._model.findings import Finding, Sign
+from archgen._model.findings import ExcuseKind, Finding
 
-BY_DESIGN = "These compile some code at run time by design, which `archgen prove` can watch"
-_ON_REQUEST = "These have no cubin for some rows, and are used only on request"
-_OTHER_GPUS = (
-    "These also hold code for GPUs other than some rows', which a program has no reason to use there"
-)
-_LOOSE_IMAGES = (
-    "These hold loose cubin or PTX files, which were not judged, as the program chooses among them"
-)
+_BY_DESIGN = "These packages compile some code at run time by design, which `archgen prove` can watch"
+_ON_REQUEST = "These libraries of NVIDIA's have no cubin for the GPU, and are used only on request"
+_NOT_CALLED = "These libraries have kernels that cannot run on the GPU, and archgen assumes that nothing calls them there"
+_LOOSE_IMAGES = "These packages hold loose cubin or PTX files for other GPUs, and choose among them at run time"
+_UNREAD_DATA = "These files could not be read, and are not libraries"
 
 
 class Notes:
-    """Each is said once, with all that it applies to."""
+    """Each note is said once, with all that it applies to."""
 
     def __init__(self) -> None:
         self._subjects: dict[str, dict[str, None]] = {}
@@ -32,44 +27,38 @@ class Notes:
     def say(self, sentence: str) -> None:
         self._sentences[sentence] = None
 
-    def instead_of(self, installed: Installed, finding: Finding, why: str) -> None:
-        self.say(f"{installed.owner.package} {finding.reason}. {why}")
-
-    def loose_images(self, name: str) -> None:
-        self.add(_LOOSE_IMAGES, name)
-
-    def of_package(self, installed: Installed) -> None:
-        name = installed.owner.package.name
-        for how in _compiles_by(installed):
-            self.add(BY_DESIGN, f"{name} ({how})")
-            break
-        for file in installed.files:
-            verdict, vendor = installed.verdicts.get(file.location), file.judgement.vendor
-            signs = {each.sign for each in verdict.findings} if verdict else set()
-            unserved = verdict and not verdict.native
-            if vendor and vendor.use == "optional" and signs == {Sign.VENDOR} and unserved:
-                self.add(_ON_REQUEST, f"{vendor.product} on {installed.gpu.name}")
-            if signs & {Sign.NEWER, Sign.OPTIONAL}:
-                self.add(_OTHER_GPUS, f"{base_name(file.location.path)} of {name}")
+    def add_for_package(self, package: PackageVerdict) -> None:
+        name = package.owner.package.name
+        if how := _how_it_compiles(package):
+            self.add(_BY_DESIGN, f"{name} ({how})")
+        for verdict in package.verdicts:
+            file = verdict.file
+            kinds = {finding.excuse.kind for finding in verdict.excused if finding.excuse}
+            if file.nvidia and ExcuseKind.NVIDIA_ON_REQUEST in kinds and not verdict.unused:
+                self.add(_ON_REQUEST, f"{file.nvidia.product} on {package.gpu.name}")
+            if kinds & {ExcuseKind.NEWER_GPUS, ExcuseKind.OPTIONAL_LIBRARY}:
+                self.add(_NOT_CALLED, f"{base_name(file.location.path)} of {name} on {package.gpu.name}")
+            if ExcuseKind.LOOSE_IMAGE in kinds:
+                self.add(_LOOSE_IMAGES, name)
+            if ExcuseKind.PACKAGE_DATA in kinds:
+                self.add(_UNREAD_DATA, str(file.location))
 
     def texts(self) -> list[str]:
-        return [
-            *(f"{text}: {listed(subjects, 8)}." for text, subjects in self._subjects.items()),
-            *self._sentences,
-        ]
+        lists = [f"{text}: {listed(subjects, 8)}." for text, subjects in self._subjects.items()]
+        return [*lists, *self._sentences]
 
 
-def _compiles_by(installed: Installed) -> Iterator[str]:
-    yield from (
-        file.compiler.name for file in installed.files if file.compiler and file.compiler.name == "ptxas"
-    )
-    for file in installed.files:
-        verdict, vendor = installed.verdicts.get(file.location), file.judgement.vendor
-        by_itself = (Sign.OUTSIDE, *[Sign.VENDOR] * bool(vendor and vendor.use == "compiles"))
-        for each in verdict.findings if verdict else ():
-            if each.sign in by_itself and each.code in (Cause.NEEDS_JIT, Cause.PTX_TOO_NEW, Cause.LTO_ONLY):
-                yield "LTO-IR" if each.code is Cause.LTO_ONLY else "PTX"
-    for file in installed.files:
-        libraries = filter(None, map(vendor_library, (*file.links, *file.loads)))
-        yield from ("NVRTC" for each in libraries if each.stem == "nvrtc")
-    yield from ("a compiler of its own" for file in installed.files if MATHS_BITCODE in file.loads)
+def _how_it_compiles(package: PackageVerdict) -> str:
+    if any(file.compiler and file.compiler.name == "ptxas" for file in package.files):
+        return "ptxas"
+    by_design = [finding for verdict in package.verdicts for finding in verdict.excused if _is_by_design(finding)]
+    if by_design:
+        return "LTO-IR" if all(finding.cause is Cause.LTO_ONLY for finding in by_design) else "PTX"
+    names = [name for file in package.files for name in (*file.links, *file.opens)]
+    if any(library and library.stem == "nvrtc" for library in map(nvidia_library_named, names)):
+        return "NVRTC"
+    return "a compiler of its own" if MATHS_BITCODE in names else ""
+
+
+def _is_by_design(finding: Finding) -> bool:
+    return finding.excuse is not None and finding.excuse.kind is ExcuseKind.COMPILED_BY_DESIGN

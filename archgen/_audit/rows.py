@@ -1,135 +1,174 @@
-"""The audit of one GPU row."""
+"""The audit of one survey, row by row."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from archgen._audit.causes import package_reports
-from archgen._audit.container import refusal, required_release
-from archgen._audit.installed import Installed
+from archgen._audit.causes import audited_package
+from archgen._audit.image_requirements import refusal, required_release
 from archgen._audit.notes import Notes
-from archgen._audit.owners import Owner
-from archgen._audit.stack import unfit_compilers, wrong_cpu
-from archgen._audit.survey import Survey
-from archgen._binary.archives.walk import Unread
-from archgen._catalog.drivers import Floor, first_floor, highest, paired_floor, why_driver_lacks
-from archgen._catalog.libraries import base_name
+from archgen._audit.stack import missing_libraries, unfit_compiler
+from archgen._binary.survey import Survey, uses_cuda
+from archgen._catalog.drivers import first_floor, highest, paired_floor, why_driver_lacks
 from archgen._check.accepted import Accepted
-from archgen._check.siblings import verdicts_on
-from archgen._model.audit import GpuAudit, Package, PackageReport
-from archgen._model.code import Cause, Outcome, worst
-from archgen._model.findings import FOR_AUDIT, Finding
+from archgen._check.packages import Judge, PackageVerdict, log_verdicts, wrong_cpu
+from archgen._check.remedies import Remedies
+from archgen._model.answer import Answer
+from archgen._model.code import Cause, Outcome
+from archgen._model.facts import FileFacts, FileKind, Owner, Package, Unread
+from archgen._model.findings import ExcuseKind, Finding, Strictness
 from archgen._model.fleet import Gpu, Policy
 from archgen._model.location import Location
+from archgen._model.results import AuditedPackage, AuditedRow, PackageCause
+from archgen._model.steps import Advice, Repair
 from archgen._rule.hosts import runs_on
 
+_THE_DRIVER = Package("the NVIDIA driver")
+_THE_IMAGE = Package("the image")
+_PACKAGES_OF_COMPILERS = ("nvidia-", "cuda-", "ptxas")
 
-class Judge(NamedTuple):
-    policy: Policy
-    accepted: Accepted
-    notes: Notes
 
-    def row(
+class Unaudited(NamedTuple):
+    """A package that should have been audited, and gave nothing to judge."""
+
+    package: Package
+    why: Unread
+
+
+class Auditor:
+    def __init__(
         self,
-        gpu: Gpu,
-        inside: dict[Location | None, Gpu],
         survey: Survey,
-        unfetched: Sequence[tuple[Package, Unread]],
-    ) -> GpuAudit:
-        """`inside` has the row as it is in each image that brings a compat driver."""
-        packages = list(_installed(gpu, inside, survey))
-        reports = [
-            *self._of_the_host(gpu, survey),
-            *(
-                each
-                for some in packages
-                for each in package_reports(
-                    some, list(self._of_the_stack(some, survey)), self.policy, self.accepted
-                )
-            ),
-        ]
-        for package, why in unfetched:
-            finding = Finding(
-                why.cause, Outcome.UNKNOWN, Location.of(package.name), gpu, why.fact, why.remedy
-            )
-            reports += self._reports(package, finding)
-        required = (
-            required_release(image.environment) for image in survey.images.values() if runs_on(image.cpu, gpu)
-        )
-        floors = [*(each.floor() for each in packages), *(paired_floor(each) for each in required if each)]
-        least = highest([*floors, first_floor(gpu.capability)]) if any(floors) else None
-        outcome, ok = worst(each.outcome for each in reports), all(each.ok for each in reports)
-        driver = gpu.driver and str(gpu.driver)
-        return GpuAudit(
-            gpu.name, gpu.capability, driver, outcome, ok, _floor_text(least), tuple(reports), gpu
+        policy: Policy,
+        accepted: Accepted,
+        notes: Notes,
+        downloads: Collection[str] = (),
+        other_cpus_fail: bool = True,
+    ) -> None:
+        """`downloads` are the files that archgen fetched, and that the user has yet to install."""
+        self._survey = survey
+        self._policy = policy
+        self._accepted = accepted
+        self._notes = notes
+        self._downloads = downloads
+        self._other_cpus_fail = other_cpus_fail
+        self._judge = Judge(survey, Strictness.OTHERS_CODE)
+        self._remedies = Remedies(self._judge, policy)
+
+    def cuda_packages(self, gpu: Gpu) -> list[PackageVerdict]:
+        """Other people's packages first, the largest leading; then NVIDIA's."""
+        packages = filter(self._is_of_interest, self._judge.packages(gpu).values())
+        return sorted(packages, key=_report_order)
+
+    def row(self, gpu: Gpu, unaudited: Sequence[Unaudited] = ()) -> AuditedRow:
+        log_verdicts(self._judge.packages(gpu).values())
+        for package in self._judge.packages(gpu).values():
+            self._notes.add_for_package(package)
+        self._note_compat_drivers(gpu)
+
+        packages = self.cuda_packages(gpu)
+        if not self._other_cpus_fail:
+            packages = [package for package in packages if not self._is_for_another_cpu(package)]
+        audited = list(self._of_the_host(gpu))
+        audited += (self._audited(package, list(self._of_the_stack(package))) for package in packages)
+        for package, why in unaudited:
+            audited.append(self._alone(package, Finding.of_unread(FileFacts(Location.of(package.name)), why, gpu)))
+        return AuditedRow(
+            gpu=gpu,
+            packages=self._with_repairs_qualified(audited),
+            excused=tuple(excused for package in self._judge.packages(gpu).values() for excused in package.excused()),
+            least_driver=self._least_driver(gpu, packages),
         )
 
-    def _of_the_host(self, gpu: Gpu, survey: Survey) -> Iterator[PackageReport]:
+    def _is_of_interest(self, package: PackageVerdict) -> bool:
+        """Whether it has to do with CUDA, or has a file that could not be read and might."""
+        if package.findings:
+            return True
+        files = self._cuda_files(package)
+        if package.owner.installer:
+            return bool(files)
+        # A loose image that no package lists would be a row of its own, and there may be thousands.
+        kinds = {verdict.unused.kind if verdict.unused else None for verdict in package.verdicts}
+        return bool(files) and kinds != {ExcuseKind.LOOSE_IMAGE}
+
+    def _cuda_files(self, package: PackageVerdict) -> list[FileFacts]:
+        return [file for file in package.files if uses_cuda(file) and file.location not in self._survey.cached]
+
+    def _wrong_cpu(self, package: PackageVerdict) -> list[Finding]:
+        return wrong_cpu(self._cuda_files(package), package.gpu)
+
+    def _is_for_another_cpu(self, package: PackageVerdict) -> bool:
+        is_foreign = bool(self._wrong_cpu(package))
+        if is_foreign:
+            self._notes.add(f"These packages are not built for the hosts of {package.gpu.name}", str(package.owner.package))
+        return is_foreign
+
+    def _audited(self, package: PackageVerdict, of_the_stack: Sequence[Finding]) -> AuditedPackage:
+        return audited_package(package, of_the_stack, self._remedies, self._accepted, self._policy)
+
+    def _alone(self, package: Package, finding: Finding) -> AuditedPackage:
+        """For a finding that is about no package's files."""
+        return self._audited(PackageVerdict(Owner(package), finding.gpu, files=(), verdicts=()), [finding])
+
+    def _of_the_host(self, gpu: Gpu) -> Iterator[AuditedPackage]:
         if reason := why_driver_lacks(gpu):
-            remedy = "correct the row's `driver` in the fleet file, or install one that knows the GPU"
-            finding = Finding(
-                Cause.DRIVER_LACKS_GPU,
-                Outcome.FAILS,
-                Location.of(""),
-                gpu,
-                f"cannot run the GPU: {reason}",
-                remedy,
-            )
-            yield from self._reports(Package("the NVIDIA driver"), finding)
-        for location, image in survey.images.items():
-            for finding in refusal(location, image.environment, gpu) if runs_on(image.cpu, gpu) else ():
-                yield from self._reports(Package("the image"), finding)
+            file = FileFacts(Location.of(""))
+            finding = Finding(Cause.DRIVER_LACKS_GPU, Outcome.FAILS, file, gpu, f"cannot run the GPU: {reason}")
+            yield self._alone(_THE_DRIVER, finding._replace(remedy=(Advice.CORRECT_THE_DRIVER,)))
+        for location, image in self._survey.images.items():
+            if runs_on(image.cpu, gpu) and (refused := refusal(location, image.environment, gpu)):
+                yield self._alone(_THE_IMAGE, refused)
 
-    def _reports(self, package: Package, finding: Finding) -> Iterator[PackageReport]:
-        return package_reports(
-            Installed(Owner(package), finding.gpu, (), {}), [finding], self.policy, self.accepted
-        )
-
-    def _of_the_stack(self, installed: Installed, survey: Survey) -> Iterator[Finding]:
-        self.notes.of_package(installed)
-        yield from wrong_cpu(installed)
-        for finding in survey.shelf.missing(installed):
-            if survey.shelf.image_of(finding.location):
+    def _of_the_stack(self, package: PackageVerdict) -> Iterator[Finding]:
+        name = package.owner.package
+        yield from self._wrong_cpu(package)
+        for finding in missing_libraries(package, self._judge.libraries):
+            if self._survey.image_of(finding.location):
                 yield finding
             else:
-                self.notes.instead_of(installed, finding, "The hosts may have it.")
-        for finding in unfit_compilers(installed):
+                self._notes.say(f"{name} {finding.reason}. The hosts may have it.")
+        if unfit := unfit_compiler(package):
             # A program can have NVRTC make PTX for the driver; one that ships its own ptxas has no other way.
-            if base_name(finding.location.path).startswith(
-                "ptxas"
-            ) and not installed.owner.package.name.startswith(("nvidia-", "cuda-", "ptxas")):
-                yield finding
+            is_ptxas = unfit.file.compiler is not None and unfit.file.compiler.name == "ptxas"
+            if is_ptxas and not name.name.startswith(_PACKAGES_OF_COMPILERS):
+                yield unfit
             else:
-                self.notes.instead_of(installed, finding, "What uses it there may fail.")
+                self._notes.say(f"{name} {unfit.reason}. What uses it there may fail.")
+
+    def _note_compat_drivers(self, gpu: Gpu) -> None:
+        for image in self._survey.images:
+            if (raised := self._judge.inside(image, gpu)) != gpu:
+                text = f"The image's forward-compatibility driver raises these rows to CUDA {raised.cuda_compat}"
+                self._notes.add(text, f"{gpu.name} on driver {gpu.driver}")
+
+    def _with_repairs_qualified(self, packages: list[AuditedPackage]) -> tuple[AuditedPackage, ...]:
+        """A repair is promised to make the row pass only if it cures every cause on the row."""
+        causes = [cause for package in packages for cause in package.causes]
+        leaves_failures = any(cause.answer is not Answer.YES and not _is_repairable(cause) for cause in causes)
+
+        def qualified(cause: PackageCause) -> PackageCause:
+            is_downloaded = any(finding.location.file in self._downloads for finding in cause.findings)
+            steps = [
+                Repair(step.after_installing or is_downloaded, leaves_failures) if isinstance(step, Repair) else step
+                for step in cause.remedy
+            ]
+            return cause._replace(remedy=tuple(steps))
+
+        return tuple(package._replace(causes=tuple(map(qualified, package.causes))) for package in packages)
+
+    def _least_driver(self, gpu: Gpu, packages: Sequence[PackageVerdict]) -> str | None:
+        floors = [package.floor for package in packages]
+        for image in self._survey.images.values():
+            if runs_on(image.cpu, gpu) and (release := required_release(image.environment)):
+                floors.append(paired_floor(release))
+        floor = highest([*floors, first_floor(gpu.capability)]) if any(floors) else None
+        if floor is None:
+            return None
+        return str(floor.linux) if floor.linux else f"for CUDA {floor.cuda}"
 
 
-def _installed(gpu: Gpu, inside: dict[Location | None, Gpu], survey: Survey) -> Iterator[Installed]:
-    """Other people's packages first, the largest leading; then NVIDIA's."""
-    # Files that no package lists are taken together, as one may be another's sibling or optional part.
-    loose = [file for owner, files in survey.packages.items() if not owner.kind for file in files]
-    stranded = {file.location for file in survey.files if any(survey.shelf.lacks(file))}
-    found = []
-    for owner, files in survey.packages.items():
-        judged = [
-            file.judgement._replace(
-                verdicts={gpu: file.judgement.verdicts[row]} if row in file.judgement.verdicts else {}
-            )
-            for file in (files if owner.kind else loose)
-            for row in [inside.get(survey.shelf.image_of(file.location), gpu)]
-        ]
-        verdicts, own = verdicts_on(gpu, judged, FOR_AUDIT, stranded), {file.location for file in files}
-        own_verdicts = {location: verdict for location, verdict in verdicts.items() if location in own}
-        found.append(Installed(owner, gpu, files, own_verdicts))
-    return iter(
-        sorted(
-            found,
-            key=lambda each: (
-                each.is_nvidia_s,
-                -sum(file.code_bytes for file in each.files),
-                each.owner,
-            ),
-        )
-    )
+def _is_repairable(cause: PackageCause) -> bool:
+    return any(isinstance(step, Repair) for step in cause.remedy)
 
 
-def _floor_text(floor: Floor | None) -> str | None:
-    return floor and str(floor.linux or f"for CUDA {floor.cuda}")
+def _report_order(package: PackageVerdict) -> tuple[bool, int, Owner]:
+    return package.is_nvidias, -sum(file.code_bytes for file in package.files), package.owner

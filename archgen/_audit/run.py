@@ -1,83 +1,116 @@
-"""An audit from start to end: fetch what was named, survey it, and judge each row."""
+"""An audit from start to end: fetch what was named, read it, and judge each row."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from archgen._audit.container import with_compat
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
 from archgen._audit.gather import Request, Scope, scopes
 from archgen._audit.notes import Notes
-from archgen._audit.rows import Judge
-from archgen._audit.survey import Survey, survey
+from archgen._audit.rows import Auditor, Unaudited
 from archgen._base.phrases import listed
-from archgen._binary.archives.walk import Unread
+from archgen._binary.facts import Detail
+from archgen._binary.survey import Survey, read_survey, uses_cuda, walk_with_listings
 from archgen._binary.units.workers import Workers
 from archgen._catalog.drivers import compat_obstacle, driver_doubts
-from archgen._check import unchecked_floors
 from archgen._check.accepted import Accepted
-from archgen._check.accepted.entries import package_key, requirement_key
-from archgen._model.audit import Audit, GpuAudit, Package
+from archgen._check.check import dangling_links, unchecked_floors
 from archgen._model.code import Cause
+from archgen._model.facts import Package, Unread
+from archgen._model.findings import NotRead
 from archgen._model.fleet import Fleet, Gpu, distinct
-from archgen._model.location import Location
+from archgen._model.results import AuditedRow, AuditResult
+from archgen._model.steps import Advice
+from archgen._rule.hosts import runs_on
+
+DETAIL = Detail(strings=True)
 
 
-def audit(request: Request, fleet: Fleet, accepted: Accepted, effort: Workers) -> Audit:
+def audit(request: Request, fleet: Fleet, accepted: Accepted, workers: Workers) -> AuditResult:
     fleet = fleet._replace(gpus=distinct(fleet.gpus))
-    judge, warnings = Judge(fleet.policy, accepted, Notes()), list[str]()
-    rows: dict[Gpu, GpuAudit] = {}
-    surveys = [
-        (scope, survey(scope.paths, fleet._replace(gpus=scope.gpus), judge.notes, effort))
-        for scope in scopes(request, fleet.gpus, judge.notes)
-    ]
-    for scope, found in surveys:
-        scope.unfetched.extend(_lost_cuda(found, [each for _, each in surveys if each is not found]))
-        _note_plain(request, found, judge.notes)
-        rows |= {row.gpu: row for row in _rows(scope, found, fleet, judge, warnings, effort)}
+    notes = Notes()
+    all_scopes = list(scopes(request, fleet.gpus, notes))
+    surveys = [read_survey(walk_with_listings(scope.paths), DETAIL, workers) for scope in all_scopes]
+    with_cuda_anywhere = {name for survey in surveys for name in _names_with_cuda(survey)}
+
+    rows: dict[Gpu, AuditedRow] = {}
+    for scope, survey in zip(all_scopes, surveys, strict=True):
+        plain = _packages_without_cuda(survey)
+        _note_named_without_cuda(request.targets, plain, notes)
+        unaudited = [*scope.unfetched, *_lost_cuda(plain, with_cuda_anywhere)]
+        auditor = Auditor(survey, fleet.policy, accepted, notes, downloads=scope.downloads)
+        rows |= {gpu: _row(auditor, gpu, scope.names, unaudited) for gpu in scope.gpus}
+    unfetched = [NotRead(str(package), why.fact) for scope in all_scopes for package, why in scope.unfetched]
+    return _result([rows[gpu] for gpu in fleet.gpus], fleet, surveys, accepted, notes, unfetched)
+
+
+def audit_for_an_edit(survey: Survey, fleet: Fleet, accepted: Accepted) -> AuditResult:
+    """An edit cannot change a file's CPU, so rows with other hosts get a note in place of a failure."""
+    notes = Notes()
+    cpus = {file.cpu for file in survey.files if uses_cuda(file)}
+    own_rows = [gpu for gpu in fleet.gpus if any(runs_on(cpu, gpu) for cpu in cpus)]
+    if own_rows and (other_rows := [gpu for gpu in fleet.gpus if gpu not in own_rows]):
+        names = listed(gpu.name for gpu in other_rows)
+        notes.say(f"This is built for {listed(filter(None, cpus))}, so it is not for {names}.")
+    auditor = Auditor(survey, fleet.policy, accepted, notes, other_cpus_fail=not own_rows)
+    rows = [_row(auditor, gpu, list(survey.files_under), []) for gpu in own_rows or fleet.gpus]
+    return _result(rows, fleet, [survey], accepted, notes, [])
+
+
+def _row(auditor: Auditor, gpu: Gpu, names: Sequence[str], unaudited: Sequence[Unaudited]) -> AuditedRow:
+    if not unaudited and not auditor.cuda_packages(gpu):
+        why = Unread("has no CUDA code that archgen can find", Cause.NO_DEVICE_CODE, (Advice.CHECK_THE_ENVIRONMENT,))
+        unaudited = [Unaudited(Package(listed(names, 3)), why)]
+    return auditor.row(gpu, unaudited)
+
+
+def _result(
+    rows: Sequence[AuditedRow],
+    fleet: Fleet,
+    surveys: Sequence[Survey],
+    accepted: Accepted,
+    notes: Notes,
+    unfetched: Sequence[NotRead],
+) -> AuditResult:
     for entry in accepted.used():
-        judge.notes.add("Findings about these were accepted, and count as ok", entry.package or entry.subject)
-    gpus = tuple(rows[gpu] for gpu in fleet.gpus)
-    doubts = driver_doubts(gpu for gpu in fleet.gpus if compat_obstacle(gpu))
-    said = (*fleet.warnings, *doubts, *warnings, *accepted.stale(), *unchecked_floors(fleet.gpus))
-    return Audit(all(gpus), gpus, tuple(judge.notes.texts()), tuple(dict.fromkeys(said)))
+        notes.add("Findings about these were accepted, and count as ok", entry.package or entry.subject)
+    warnings = [*fleet.warnings, *driver_doubts(gpu for gpu in fleet.gpus if compat_obstacle(gpu))]
+    not_read = list(unfetched)
+    for survey in surveys:
+        warnings += dangling_links(survey)
+        not_read += survey.not_read()
+    warnings += (*accepted.stale(), *unchecked_floors(fleet.gpus))
+    return AuditResult(
+        rows=tuple(rows),
+        notes=tuple(notes.texts()),
+        warnings=tuple(dict.fromkeys(warnings)),
+        not_read=tuple(dict.fromkeys(not_read)),
+    )
 
 
-def _lost_cuda(found: Survey, for_other_cpus: list[Survey]) -> Iterator[tuple[Package, Unread]]:
+def _names_with_cuda(survey: Survey) -> set[str]:
+    return {survey.owners[file.location].package.name for file in survey.files if uses_cuda(file)}
+
+
+def _packages_without_cuda(survey: Survey) -> list[Package]:
+    with_cuda = _names_with_cuda(survey)
+    return [package for package in survey.python_packages if package.name not in with_cuda]
+
+
+def _lost_cuda(without_cuda: Iterable[Package], with_cuda_anywhere: set[str]) -> Iterator[Unaudited]:
     """On PyPI, the Arm wheels of many PyTorch releases are built for the CPU alone."""
-    elsewhere = {owner.package.name for each in for_other_cpus for owner in each.packages}
-    reason = "has CUDA code in its wheel for another CPU, and none in the one for these hosts"
-    why = Unread(reason, Cause.NO_DEVICE_CODE, "take its CUDA build from the project's own index")
-    return ((each, why) for each in found.without_cuda if each.name in elsewhere)
+    fact = "has CUDA code in its wheel for another CPU, and none in the one for these hosts"
+    why = Unread(fact, Cause.NO_DEVICE_CODE, (Advice.USE_THE_PROJECTS_INDEX,))
+    return (Unaudited(package, why) for package in without_cuda if package.name in with_cuda_anywhere)
 
 
-def _note_plain(request: Request, found: Survey, notes: Notes) -> None:
-    named = set(map(requirement_key, request.targets))
-    for package in (each for each in found.without_cuda if package_key(each.name) in named):
-        notes.add("These were named, and have no CUDA code of their own", str(package))
-
-
-def _rows(
-    scope: Scope, found: Survey, fleet: Fleet, judge: Judge, warnings: list[str], effort: Workers
-) -> Sequence[GpuAudit]:
-    inside: dict[Gpu, dict[Location | None, Gpu]] = {gpu: {} for gpu in scope.gpus}
-    for image in found.images:
-        own = [file for file in found.files if file.compat and found.shelf.image_of(file.location) == image]
-        for gpu in scope.gpus:
-            if (raised := with_compat(gpu, own)) != gpu:
-                inside[gpu][image] = raised
-                judge.notes.add(
-                    f"The image's forward-compatibility driver raises these to CUDA {raised.cuda_compat}",
-                    f"{gpu.name} on driver {gpu.driver}",
-                )
-    # A compat driver may lie in any layer, so it is known only once all files have been judged without it.
-    if raised_rows := [row for some in inside.values() for row in some.values()]:
-        found = survey(scope.paths, fleet._replace(gpus=(*scope.gpus, *raised_rows)), judge.notes, effort)
-    warnings += found.warnings
-    unfetched = list(scope.unfetched)
-    if not found.packages and not unfetched:
-        remedy = "check that this is the right environment, and that it has the CUDA builds of its packages"
-        unfetched.append(
-            (
-                Package(listed(scope.names, 3)),
-                Unread("has no CUDA code that archgen can find", Cause.NO_DEVICE_CODE, remedy),
-            )
-        )
-    return [judge.row(gpu, inside[gpu], found, unfetched) for gpu in scope.gpus]
+def _note_named_without_cuda(targets: Iterable[str], without_cuda: Iterable[Package], notes: Notes) -> None:
+    named = set()
+    for target in targets:
+        try:
+            named.add(canonicalize_name(Requirement(target).name))
+        except InvalidRequirement:
+            continue  # a path or an image
+    for package in without_cuda:
+        if package.name in named:
+            notes.add("These packages were named, and have no CUDA code of their own", str(package))

@@ -56,4 +56,4 @@ def inherited_folders(environment: str) -> list[str]:
         return []
     version = ".".join(settings.get("version", settings.get("version_info", "*")).split(".")[:2])
     base = escape(os.path.dirname(settings["home"]))
-    return [each for lib in ("lib", "local/lib") for each in glob(f"{base}/{lib}/python{version}/*-packages")]
+    return [site for lib in ("lib", "local/lib") for site in glob(f"{base}/{lib}/python{version}/*-packages")]

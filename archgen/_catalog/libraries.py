@@ -1,23 +1,24 @@
-"""Libraries by name: what a file is called in every release, and which are NVIDIA's own."""
+"""Libraries by name: what a file is called in every release, and which names are NVIDIA's."""
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
 
 from archgen._catalog.tables import rows
+from archgen._model.facts import NvidiaLibrary
 
 # libcublas.so.12.8.4, auditwheel's libcublas-1a2b3c4d.so.12, ext.cpython-311-x86_64-linux-gnu.so
 _RELEASE_MARKS = re.compile(
     r"(?i)-[0-9a-f]{8,32}(?=[.-])|\.(?:cpython|cp\d+|pypy\d+)-[\w-]+|\.abi3|(?<=\.so)(?:\.\d+)+$"
     r"|64_\d+(?:_\d+)?(?=\.dll$)"
 )
-_VERSION = re.compile(r"(?i)\.so\.(\d+)(?:\.(\d+))?|64_(\d+)(?:_\d+)?\.dll$")
+_STEM = re.compile(r"lib(?P<unix>.+?)(?:\.alt)?(?:\.so|(?:_static)?\.a)|(?P<windows>.+)\.dll")
+_UNIX_VERSION = re.compile(r"(?i)\.so\.(\d+)(?:\.(\d+))?")
+_WINDOWS_VERSION = re.compile(r"(?i)64_(\d+)(?:_\d+)?\.dll$")
 
-
-class VendorLibrary(NamedTuple):
-    stem: str
-    product: str
-    use: str  # data/libraries.tsv explains the values
+# A CUDA release in a file's own name (libx_cuda128.so, libx_cuda118_nocublaslt.so) or its folder's (cuda_v12/)
+TOOLKIT_MARK = re.compile(
+    r"(?i)(?<![a-z])cu(?:da)?[_-]?v?(?P<major>1\d)(?:[._]?\d)?(?!\d)(?:_no[a-z]+)?(?=[^/]*(?:/[^/]+)?$)"
+)
 
 
 def base_name(path: str) -> str:
@@ -31,17 +32,30 @@ def lasting_name(path: str) -> str:
 
 def version_in(name: str) -> tuple[int, int] | None:
     """The major and minor version in a shared library's name."""
-    match = _VERSION.search(name)
-    if match and match[3]:  # before CUDA 12, Windows names run the two together: cudart64_110.dll
-        return divmod(int(match[3]), 10) if len(match[3]) > 2 else (int(match[3]), 0)
-    return match and (int(match[1]), int(match[2] or 0))
+    if match := _UNIX_VERSION.search(name):
+        return int(match[1]), int(match[2] or 0)
+    if match := _WINDOWS_VERSION.search(name):
+        # Before CUDA 12, Windows names run the two numbers together: cudart64_110.dll
+        return divmod(int(match[1]), 10) if len(match[1]) > 2 else (int(match[1]), 0)
+    return None
 
 
 @lru_cache(maxsize=4096)
-def vendor_library(path: str) -> VendorLibrary | None:
-    name = re.fullmatch(r"lib(.+?)(?:\.alt)?(?:\.so|(?:_static)?\.a)|(.+)\.dll", lasting_name(path))
-    stem = name and (name[1] or name[2])
-    found = (
-        VendorLibrary(stem, *row[1:]) for row in rows("libraries") if stem and re.fullmatch(row[0], stem)
+def nvidia_library_named(path: str) -> NvidiaLibrary | None:
+    """The library of NVIDIA's that goes by this name. Anyone can use the name, so it proves nothing."""
+    name = _STEM.fullmatch(lasting_name(path))
+    if name is None:
+        return None
+    stem = name["unix"] or name["windows"]
+    for pattern, product, use, export_prefix in rows("libraries"):
+        if re.fullmatch(pattern, stem):
+            return NvidiaLibrary(stem=stem, product=product, use=use, export_prefix=export_prefix)
+    return None
+
+
+def is_nvidia_package(name: str, library: NvidiaLibrary) -> bool:
+    """Whether NVIDIA publishes the library under this name: on PyPI, in conda or as a Debian package."""
+    family = library.stem.partition("_")[0].lower()
+    return name.lower().startswith(("nvidia-", "cuda-", "cudatoolkit", "tensorrt", "nsight-")) or (
+        library.use != "tool" and name.lower().removeprefix("lib").startswith(family)
     )
-    return next(found, None)

@@ -1,89 +1,80 @@
-"""What passes the rule and may still go wrong."""
+"""What passes the rule and may still go wrong. Each caution completes "FILE on GPU: ..."."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from archgen._base.phrases import listed
-from archgen._binary.formats.cubin import Cubin
-from archgen._binary.formats.fatbin import Entry
-from archgen._binary.units.reader import Binary
-from archgen._binary.units.unit import Unit
-from archgen._catalog.drivers import cubin_floor, driver_is_known, meets
 from archgen._catalog.toolkits import nearest_toolkit
-from archgen._model.code import NATIVE, OUTSIDE_SECTIONS, Cause, Image, Kind, Load, Outcome, Target
-from archgen._model.findings import Finding, Label
+from archgen._check.files import FileVerdict
+from archgen._model.code import NATIVE, OUTSIDE_SECTIONS, Image, Kind, Target
+from archgen._model.facts import UnitGroup
 from archgen._model.fleet import Gpu, Policy
+from archgen._model.ptx import short_name
 from archgen._plan.targets import best_cubin
 
-_SMALL_IMAGE = 8192  # an empty cubin is about 1 kB, and looking inside every image would be slow
-_CUBINS_OPENED = 8  # of a file, the smallest, unless the check is thorough
+_LoadedCubins = dict[UnitGroup, Image]
 
 
-def cautions(
-    loads: dict[Unit, Load], gpu: Gpu, late: bool, policy: Policy, *, thorough: bool
-) -> Iterator[str]:
-    if late:
+def cautions(verdict: FileVerdict, gpu: Gpu, policy: Policy, *, as_planned: bool) -> Iterator[str]:
+    if verdict.links_at_load:
         yield "its device link lacks the target, so the driver links the relocatable code at each load"
     cubins = {
-        unit: answer.image for unit, answer in loads.items() if answer.outcome in NATIVE and answer.image
+        group: load.image
+        for group, load in verdict.loads.items()
+        if load.outcome in NATIVE and load.image and group.has_code
     }
-    if hollow := [unit.name for unit, image in cubins.items() if _is_hollow(unit, image)]:
-        yield f"the cubin of {listed(hollow, 3)} is empty, though not for other GPUs (`#if __CUDA_ARCH__`?)"
-    by_size = sorted(cubins, key=lambda unit: unit.entry_of(cubins[unit]).size)
-    opened = [unit for unit in by_size if unit.role not in OUTSIDE_SECTIONS and not unit.is_empty()]
-    if not thorough:
-        yield from _plain_targets({unit.images: unit for unit in opened}.values(), cubins, gpu, policy)
-    yield from _lower_virtuals(opened if thorough else opened[:_CUBINS_OPENED], cubins, policy)
+    yield from _empty_cubins(cubins)
+    if not as_planned and policy.features != "portable":
+        yield from _plain_targets(cubins, gpu, policy)
+    yield from _lower_virtuals(cubins, policy)
+    if stubs := stub_names(verdict):
+        yield f"these kernels are stubs that do nothing or trap: {stubs}"
 
 
-def mixed_toolkits(binary: Binary, gpu: Gpu) -> Iterator[Finding]:
-    """An empty unit, such as a link's stub, is all that shows which toolkit's runtime came with a file."""
-    for unit in binary.units if driver_is_known(gpu) else ():
-        cuda = next((image.cuda for image in unit.images if image.target.kind is Kind.CUBIN), None)
-        if cuda and not meets(gpu, cubin_floor(cuda)) and unit.is_empty():
-            reason = f"CUDA {cuda} had a part in building it, and its runtime needs {cubin_floor(cuda)}"
-            remedy = "compile and link with one toolkit that `archgen plan` accepts, or update the driver"
-            label = Label(unit.name, unit.identity)
-            yield Finding(
-                Cause.MIXED_TOOLKITS,
-                Outcome.UNKNOWN,
-                binary.location,
-                gpu,
-                reason,
-                remedy,
-                (label,),
-                needs=cuda,
-            )
-            return
+def may_draw_a_caution(group: UnitGroup) -> bool:
+    """Whether a caution may have to name this group's units, on any GPU."""
+    virtuals = [pair for unit in group.units for pair in unit.virtuals]
+    return bool(group.empty_images) or any(virtual < cubin.capability for cubin, virtual in virtuals)
 
 
-def is_small(entry: Entry) -> bool:
-    return entry.payload.image_size < _SMALL_IMAGE
+def stub_names(verdict: FileVerdict) -> str:
+    """The kernels that load on the GPU and do nothing there, because their body was compiled out for it."""
+    stubs = [kernel for kernel in verdict.file.kernels if kernel.stub_on]
+    if not stubs:
+        return ""
+    loaded = {
+        (unit.name, load.image.target)
+        for group, load in verdict.loads.items()
+        if load.image
+        for unit in group.units
+    }
+    names = []
+    for kernel in stubs:
+        if any((kernel.unit, target) in loaded for target in kernel.stub_on):
+            names.append(f"{short_name(kernel.name)} in {kernel.unit}")
+    return listed(names, 3)
 
 
-def _is_hollow(unit: Unit, image: Image) -> bool:
-    return len(unit.images) > 1 and unit.is_empty(image) and not unit.is_empty()
+def _empty_cubins(cubins: _LoadedCubins) -> Iterator[str]:
+    names = [unit.name for group, image in cubins.items() if group.is_empty(image) for unit in group.units]
+    if names:
+        yield f"the cubin of {listed(names, 3)} is empty, though not for other GPUs (`#if __CUDA_ARCH__`?)"
 
 
-def _plain_targets(
-    units: Iterable[Unit], cubins: dict[Unit, Image], gpu: Gpu, policy: Policy
-) -> Iterator[str]:
-    lacking: dict[tuple[Target, Target], None] = {}
-    for unit in units if policy.features != "portable" else ():
-        loaded, release = cubins[unit].target, unit.toolkit()
-        planned = best_cubin(gpu, nearest_toolkit(release), policy) if release else None
-        if planned and planned.suffix and loaded.suffix not in (planned.suffix, "a"):
-            lacking[loaded, planned] = None
-    for loaded, planned in lacking:
-        yield f"it loads {loaded}, but `features: {policy.features}` asks for {planned}; see --as-planned"
+def _plain_targets(cubins: _LoadedCubins, gpu: Gpu, policy: Policy) -> Iterator[str]:
+    for group, image in cubins.items():
+        if group.role in OUTSIDE_SECTIONS or group.toolkit is None:
+            continue
+        planned = best_cubin(gpu, nearest_toolkit(group.toolkit), policy)
+        if planned and planned.suffix and image.target.suffix not in (planned.suffix, "a"):
+            yield f"it loads {image.target}, but `features: {policy.features}` asks for {planned}; see --as-planned"
 
 
-def _lower_virtuals(units: list[Unit], cubins: dict[Unit, Image], policy: Policy) -> Iterator[str]:
-    lower: dict[tuple[Target, Target], list[Unit]] = {}
-    for unit in units:
-        target = cubins[unit].target
-        virtual = Cubin(unit.read(unit.entry_of(cubins[unit]))).virtual_capability()
-        if virtual and virtual < target.capability and virtual != policy.baseline:
-            lower.setdefault((target, Target(Kind.PTX, virtual)), []).append(unit)
-    for (target, source), some in lower.items():
-        names = listed((unit.name for unit in some), 3)
-        yield f"{target} was compiled from {source}, so code paths for newer GPUs are missing: {names}"
+def _lower_virtuals(cubins: _LoadedCubins, policy: Policy) -> Iterator[str]:
+    unit_names: dict[tuple[Target, Target], list[str]] = {}
+    for group, image in cubins.items():
+        for unit in group.units:
+            virtual = dict(unit.virtuals).get(image.target)
+            if virtual and virtual < image.target.capability and virtual != policy.baseline:
+                unit_names.setdefault((image.target, Target(Kind.PTX, virtual)), []).append(unit.name)
+    for (cubin, ptx), names in unit_names.items():
+        yield f"{cubin} was compiled from {ptx}, so code paths for newer GPUs are missing: {listed(names, 3)}"

@@ -1,72 +1,68 @@
-"""What is inside these files, and which known GPUs do they serve?"""
+"""`inspect`: what is inside these files, and which known GPUs do they serve?"""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import NamedTuple
 
-from archgen._binary.archives.walk import Member, Walk
-from archgen._binary.units.kernels import kernels_in
-from archgen._binary.units.reader import Binary
-from archgen._binary.units.workers import Workers, examine_all, with_binary
+from archgen._binary.facts import Detail
+from archgen._binary.survey import read_survey, walk_with_listings
+from archgen._binary.units.workers import Workers
 from archgen._catalog.architectures import one_gpu_of_each
 from archgen._catalog.drivers import highest
-from archgen._check.judge import outcomes_of, sizes
+from archgen._check.check import target_sizes
+from archgen._check.packages import Judge, log_verdicts
 from archgen._model.code import Cause, Image, Kind, Outcome, worst
+from archgen._model.facts import FileFacts, Unread
+from archgen._model.findings import Strictness
 from archgen._model.fleet import Gpu
-from archgen._model.report import InspectedFile, Inspection
+from archgen._model.location import Location
+from archgen._model.results import InspectedFile, Inspection
 from archgen._rule import demands
-from archgen._rule.links import loading
+
+_NO_CODE = Unread("no device code was found", Cause.NO_DEVICE_CODE, ())
 
 
-class _Seen(NamedTuple):
-    on_disk: str
-    file: InspectedFile
-    outcomes: dict[Gpu, set[Outcome]]
-    doubts: list[str]
-
-
-def inspect(paths: Sequence[str], *, kernels: bool = False, effort: Workers | None = None) -> Inspection:
-    walk = Walk(paths)
-    seen = examine_all(walk, partial(_examine, kernels), effort or Workers())
-    doubts = [fact for each in seen for fact in each.doubts]
-    doubt = {Outcome.UNKNOWN} if doubts else set()
-    telling = {each.on_disk for each in seen if any(each.outcomes.values()) or each.doubts}
-    doubts += (f"{path}: no device code was found" for path in walk.paths_without(telling))
-    served = ((gpu, worst(doubt.union(*(each.outcomes[gpu] for each in seen)))) for gpu in one_gpu_of_each())
-    return Inspection(tuple(each.file for each in seen if each.file.units), tuple(served), tuple(doubts))
-
-
-def _examine(kernels: bool, member: Member) -> _Seen:
-    def look(binary: Binary) -> _Seen:
-        outcomes = {gpu: outcomes_of(loading(binary.units, gpu).loads.items()) for gpu in one_gpu_of_each()}
-        file = _describe(binary)._replace(kernels=tuple(kernels_in(binary.units)) if kernels else None)
-        doubts = [
-            f"{binary.location}: {each.fact}"
-            + f"; {each.remedy.partition(';')[0]}" * (each.cause is Cause.NOT_READ)
-            for each in binary.unread
-        ]
-        return _Seen(binary.location.file, file, outcomes, doubts)
-
-    return with_binary(look, lambda entry: True, member)
-
-
-def _describe(binary: Binary) -> InspectedFile:
-    images = {image for unit in binary.units for image in unit.images}
-    cubins, ptx = (
-        {image for image in images if image.target.kind is kind} for kind in (Kind.CUBIN, Kind.PTX)
+def inspect(paths: Sequence[str], *, kernels: bool = False, workers: Workers | None = None) -> Inspection:
+    survey = read_survey(walk_with_listings(paths), Detail(kernels=kernels), workers or Workers())
+    judge = Judge(survey, Strictness.OTHERS_CODE)
+    unread = [(file.location, unread) for file in survey.files for unread in file.unread]
+    telling = [file for file in survey.files if file.has_code or file.unread]
+    unread += ((Location.of(path), _NO_CODE) for path in survey.paths_without(telling))
+    return Inspection(
+        files=tuple(_inspected(file, kernels) for file in survey.files if file.groups),
+        gpus=tuple((gpu, _outcome(judge, gpu)) for gpu in one_gpu_of_each()),
+        unread=tuple(unread),
     )
+
+
+def _outcome(judge: Judge, gpu: Gpu) -> Outcome:
+    packages = judge.packages(gpu).values()
+    log_verdicts(packages)
+    outcomes: set[Outcome] = set()
+    for package in packages:
+        outcomes |= package.native_outcomes | {finding.outcome for finding in package.findings}
+        if any(verdict.excused for verdict in package.verdicts):
+            outcomes.add(Outcome.PARTIAL)
+    return worst(outcomes)
+
+
+def _inspected(file: FileFacts, with_kernels: bool) -> InspectedFile:
+    images = {image for group in file.groups for image in group.images}
+    cubins = {image for image in images if image.target.kind is Kind.CUBIN}
+    ptx = {image for image in images if image.target.kind is Kind.PTX}
     # Two releases can share a PTX version, so the cubins are the better witnesses.
-    toolkits = tuple(sorted({image.cuda for image in cubins or ptx if image.cuda}))
+    toolkits = {image.cuda for image in cubins or ptx if image.cuda}
     return InspectedFile(
-        str(binary.location),
-        len(binary.units),
-        sizes(binary.units, set()),
-        toolkits,
-        _least_driver(cubins),
-        _least_driver(ptx),
+        path=str(file.location),
+        units=file.unit_count,
+        targets=target_sizes(file, loaded=set()),
+        toolkits=tuple(sorted(toolkits)),
+        cubin_driver=_least_driver(cubins),
+        ptx_driver=_least_driver(ptx),
+        kernels=file.kernels if with_kernels else None,
     )
 
 
 def _least_driver(images: set[Image]) -> str | None:
     floor = highest(demand.floor for image in images for demand in demands(image))
-    return floor and str(floor.linux or f"of CUDA {floor.cuda}")
+    if floor is None:
+        return None
+    return str(floor.linux) if floor.linux else f"of CUDA {floor.cuda}"

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
 
 from archgen._base.phrases import listed
-from archgen._binary.units.unit import Unit
 from archgen._catalog.toolkits import nearest_toolkit
-from archgen._model.code import OUTSIDE_SECTIONS, Cause, Image, Kind, Load, Outcome, Role, targets_of
-from archgen._model.fleet import Fleet, Gpu
+from archgen._check.files import FileVerdict
+from archgen._model.code import OUTSIDE_SECTIONS, Cause, Kind, Role, targets_of
+from archgen._model.facts import UnitGroup
+from archgen._model.findings import Finding
+from archgen._model.fleet import Fleet, Gpu, accepts
 from archgen._model.plan import BuildPlan
+from archgen._model.steps import RebuildAsPlanned
 from archgen._model.versions import Release
 from archgen._plan.targets import draft
 from archgen._rule import load
@@ -18,29 +20,30 @@ from archgen._rule.hosts import runs_on
 _DEVICE_RUNTIME = "cuda_device_runtime"  # NVIDIA's own unit, which a device link may bring in
 
 
-class Departure(NamedTuple):
-    code: Cause
-    outcome: Outcome
-    reason: str
-    remedy: str
-    units: list[Unit]
-
-
-def departures(
-    loads: list[tuple[Unit, Load]], gpu: Gpu, cpu: str | None, fleet: Fleet
-) -> Iterator[Departure]:
+def departures(verdict: FileVerdict, gpu: Gpu, fleet: Fleet) -> Iterator[Finding]:
     """Each unit is held to the plan for the toolkit that built it, so no compiler is needed."""
-    alike: dict[tuple[tuple[Image, ...], Role, Outcome, Release], list[Unit]] = {}
-    for unit, answer in loads:
-        ours = unit.role not in OUTSIDE_SECTIONS and not unit.is_empty() and not _is_device_runtime(unit)
-        if ours and (release := unit.toolkit()):
-            alike.setdefault((unit.images, unit.role, answer.outcome, release), []).append(unit)
-    # A build for one CPU may follow the plan for its own rows, or that for the whole fleet.
-    own_rows = fleet._replace(gpus=tuple(row for row in fleet.gpus if runs_on(cpu, row)))
-    for (images, role, outcome, release), units in alike.items():
-        found = [list(_differences(images, role, gpu, _plan(each, release))) for each in (own_rows, fleet)]
-        for code, reason, remedy in found[0] if all(found) else ():
-            yield Departure(code, outcome, reason, remedy, units)
+    rows_of_its_cpu = fleet._replace(gpus=tuple(row for row in fleet.gpus if runs_on(verdict.file.cpu, row)))
+    for group, loaded in verdict.loads.items():
+        if group.role in OUTSIDE_SECTIONS or not group.has_code or not accepts(fleet.policy, loaded.outcome):
+            continue
+        units = group.units
+        if group.role is Role.RELOCATABLE:
+            units = tuple(unit for unit in units if _DEVICE_RUNTIME not in unit.name)
+        # A build for one CPU may follow the plan for its own rows, or that for the whole fleet.
+        if not units or group.toolkit is None or not _differences(group, gpu, _plan(fleet, group.toolkit)):
+            continue
+        plan = _plan(rows_of_its_cpu, group.toolkit)
+        for cause, reason in _differences(group, gpu, plan).items():
+            yield Finding(
+                cause=cause,
+                outcome=loaded.outcome,
+                file=verdict.file,
+                gpu=gpu,
+                reason=reason,
+                group=group,
+                units=units,
+                remedy=(RebuildAsPlanned(tuple(plan.nvcc_flags)),),
+            )
 
 
 @cache
@@ -48,36 +51,26 @@ def _plan(fleet: Fleet, release: Release) -> BuildPlan:
     return draft(fleet, nearest_toolkit(release))
 
 
-def _is_device_runtime(unit: Unit) -> bool:
-    return unit.role is Role.RELOCATABLE and _DEVICE_RUNTIME in unit.name
+def _differences(group: UnitGroup, gpu: Gpu, plan: BuildPlan) -> dict[Cause, str]:
+    held = [target for target in targets_of(group.images) if target.kind in (Kind.CUBIN, Kind.PTX)]
+    planned = [gencode.code for gencode in plan.gencodes]
+    image_for_the_gpu = dict(plan.loads)[gpu].image
+    missing = []
+    for target in planned:
+        if target.kind is Kind.PTX:
+            is_expected = group.role is not Role.LINK  # a device link keeps no PTX
+        else:
+            is_expected = image_for_the_gpu is not None and target == image_for_the_gpu.target
+        if is_expected and target not in held:
+            missing.append(target)
 
+    loaded_images = [load(group.images, row).image for row in plan.fleet.gpus]
+    loaded = [image.target for image in loaded_images if image]
+    extra = [target for target in held if target not in planned and target not in loaded]
 
-def _differences(
-    images: tuple[Image, ...], role: Role, gpu: Gpu, plan: BuildPlan
-) -> Iterator[tuple[Cause, str, str]]:
-    held = [target for target in targets_of(images) if target.kind in (Kind.CUBIN, Kind.PTX)]
-    own = dict(plan.loads)[gpu].image
-    missing = [
-        gencode
-        for gencode in plan.gencodes
-        if gencode.code not in held
-        # PTX is for no GPU in particular, and a device link keeps none.
-        and (role is not Role.LINK if gencode.code.kind is Kind.PTX else own and gencode.code == own.target)
-    ]
+    differences = {}
     if missing:
-        reason = f"the plan has {listed(gencode.code for gencode in missing)}, and it does not"
-        yield Cause.MISSING_TARGET, reason, _flags(plan)
-    wanted = {gencode.code for gencode in plan.gencodes}
-    wanted |= {
-        answer.image.target for answer in (load(images, row) for row in plan.fleet.gpus) if answer.image
-    }
-    if extra := [target for target in held if target not in wanted]:
-        yield (
-            Cause.EXTRA_TARGET,
-            f"no fleet GPU loads {listed(extra, 12)}, and the plan lacks it",
-            _flags(plan),
-        )
-
-
-def _flags(plan: BuildPlan) -> str:
-    return f"build with exactly {' '.join(plan.nvcc_flags)}"
+        differences[Cause.MISSING_TARGET] = f"the plan has {listed(missing)}, and it does not"
+    if extra:
+        differences[Cause.EXTRA_TARGET] = f"no fleet GPU loads {listed(extra, 12)}, and the plan lacks it"
+    return differences

@@ -1,177 +1,162 @@
-"""What cures a finding. A remedy is a claim, so each is first tried on the rule."""
+"""What cures a finding. A remedy is a claim, so each step is tried against all of its package's findings."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
-from archgen._base.phrases import listed
-from archgen._catalog.architectures import architectures, is_tegra
-from archgen._catalog.drivers import Floor, compat_branches, compat_obstacle, highest, why_driver_lacks
-from archgen._catalog.toolkits import known_toolkit, nearest_toolkit, releases
-from archgen._model.code import (
-    CURED_BY_COMPILING,
-    NATIVE,
-    OLD_DRIVER,
-    Cause,
-    Gencode,
-    Image,
-    Kind,
-    Load,
-    Role,
-    Target,
-    targets_of,
+from archgen._catalog.drivers import floor_order, highest
+from archgen._check.files import floor_of
+from archgen._check.packages import Judge, PackageVerdict
+from archgen._check.rebuilds import newer_drivers, rebuild_step, serving_releases
+from archgen._model.code import CURED_BY_COMPILING, OLD_DRIVER, Cause, Outcome, Role
+from archgen._model.findings import Finding, Strictness
+from archgen._model.fleet import Gpu, Policy
+from archgen._model.steps import (
+    Advice,
+    BuildFromSource,
+    InstallBuildFor,
+    InstallRelease,
+    RebuildWithToolkit,
+    Remedy,
+    Repair,
+    Step,
 )
-from archgen._model.fleet import Gpu, Policy, accepts
-from archgen._model.versions import Release
-from archgen._plan.advice import release_spans
-from archgen._plan.from_ptx import cubin_from, releases_that_compile
-from archgen._plan.targets import FEATURES, best_cubin
-from archgen._rule import demands, identities, load
-from archgen._rule.images import Demand, unmet
+from archgen._plan.from_ptx import releases_that_compile
 
-REPAIR = "run `archgen repair`, which needs no source"
-_WITHOUT_A_CURE = {
-    Cause.UNKNOWN_DRIVER: "state the driver's CUDA level as cuda_compat",
-    Cause.UNLINKED_LTO: "check the file that the device link (-dlto) makes of it",
-    Cause.EMPTIED: "install the file again as it was before it was pruned",
+_FIXED_REMEDIES: dict[Cause, Remedy] = {
+    Cause.UNKNOWN_DRIVER: (Advice.STATE_THE_CUDA_LEVEL,),
+    Cause.UNKNOWN_IMAGE: (Advice.UPGRADE_ARCHGEN,),
+    Cause.UNLINKED_LTO: (Advice.CHECK_THE_LINKED_FILE,),
+    Cause.EMPTIED: (Advice.REINSTALL_UNPRUNED,),
 }
+_CURED_BY_A_DRIVER = (*OLD_DRIVER, Cause.MIXED_TOOLKITS)
 
 
-class Case(NamedTuple):
-    """A unit that a GPU does not take, and all that a remedy may depend on."""
+class Remedies:
+    def __init__(self, judge: Judge, policy: Policy) -> None:
+        self._judge = judge
+        self._policy = policy
 
-    images: tuple[Image, ...]
-    gpu: Gpu
-    policy: Policy
-    answer: Load
-    toolkit: Release | None = None  # that built it
-    role: Role = Role.PLAIN
-    editable: bool = False  # `repair` could grow it
-    product: str = ""  # of NVIDIA's, which nobody else can rebuild
+    def for_a_builder(self, finding: Finding) -> Remedy:
+        """For someone who compiles the file. NVIDIA's libraries are only ever installed."""
+        if known := finding.remedy or _FIXED_REMEDIES.get(finding.cause):
+            return known
 
+        def on(gpu: Gpu) -> PackageVerdict:
+            return self._judge.package_of(finding.file, gpu).narrowed_to(finding.file)
 
-class Cure(NamedTuple):
-    """A step, and the images and the GPU as they would be after it."""
+        steps = self._own_steps(finding)
+        steps += _repair(on(finding.gpu), [finding])
+        steps += _driver_steps(on, [finding], jit_will_do=self._policy.jit == "allow")
+        if self._judge.strictness is Strictness.STRICT and self._is_excused_when_lenient(finding):
+            steps.append(Advice.LENIENT)
+        return tuple(steps)
 
-    text: str
-    images: tuple[Image, ...]
-    gpu: Gpu
+    def for_an_installer(self, package: PackageVerdict, findings: Sequence[Finding]) -> Remedy:
+        """For someone who only installs the package. The findings have one cause."""
+        first = findings[0]
+        if known := first.remedy or _FIXED_REMEDIES.get(first.cause):
+            return known
 
+        def on(gpu: Gpu) -> PackageVerdict:
+            return self._judge.packages(gpu)[package.owner]
 
-def remedy(case: Case) -> str:
-    if case.answer.cause in _WITHOUT_A_CURE:
-        return _WITHOUT_A_CURE[case.answer.cause]
-    steps = [cure.text for cure in cures(case)]
-    if case.product:
-        steps.insert(0, f"install a release of {case.product} that supports {case.gpu} on its driver")
-    elif only_for := _is_only_for(case):
-        steps.append(
-            f"it is written for {listed(only_for)} alone: leave other GPUs out with --only, or --accept it"
-        )
-    return "; or ".join(steps) or f"no known toolkit serves {case.gpu} on its driver; see `archgen plan`"
+        drivers = _driver_steps(on, findings, jit_will_do=True)
+        if first.cause in (Cause.CUDA_TOO_NEW, Cause.MIXED_TOOLKITS):
+            return (*drivers, *_build_for_an_older_cuda(findings))
+        return (*(_repair(package, findings) or _other_releases(package, findings)), *drivers)
 
+    def _own_steps(self, finding: Finding) -> list[Step]:
+        """What the file's maker can do about it."""
+        gpu = finding.gpu
+        if finding.file.nvidia:
+            return [InstallRelease(gpu.capability, product=finding.file.nvidia.product)]
+        if finding.cause is Cause.MIXED_TOOLKITS:
+            return [Advice.USE_ONE_TOOLKIT]
+        if finding.group is None:
+            older = [release for release in serving_releases(gpu) if finding.needs and release < finding.needs]
+            return [RebuildWithToolkit(tuple(older))] if older else []
+        if finding.group.role is Role.TEXT and finding.cause is Cause.NEEDS_JIT:
+            return [Advice.KEEP_THE_JIT_CACHE]
+        step = rebuild_step(finding.group, gpu)
+        return [step] if step else []
 
-def cures(case: Case) -> list[Cure]:
-    chosen = case.answer.image
-    floor = highest(demand.floor for demand in demands(chosen)) if chosen else None
-    drivers = newer_drivers(case.gpu, floor) if floor and case.answer.cause in OLD_DRIVER else ()
-    offered = (
-        *(() if case.product else _rebuilds(case)),
-        *_repairs(case),
-        *(Cure(text, case.images, gpu) for text, gpu in drivers),
-    )
-    return [cure for cure in offered if accepts(case.policy, load(cure.images, cure.gpu).outcome)]
+    def _is_excused_when_lenient(self, finding: Finding) -> bool:
+        package = self._lenient_judge.package_of(finding.file, finding.gpu).narrowed_to(finding.file)
+        return not any(other.group is finding.group for other in package.findings)
 
-
-def runtime_remedy(demand: Demand, gpu: Gpu) -> str:
-    steps = [text for text, after in newer_drivers(gpu, demand.floor) if not unmet("", demand, after)]
-    older = {release: release < demand.floor.cuda for release in serving_releases(gpu)}
-    if any(older.values()):
-        steps.append(f"use a build made with {release_spans(older)}")
-    return "; or ".join(steps) or f"no known toolkit serves {gpu} on its driver; see `archgen plan`"
-
-
-def serving_releases(gpu: Gpu) -> list[Release]:
-    """Those that can build native code for the GPU on its driver."""
-    return [release for release in releases() if _native(release, gpu, "")]
-
-
-def newer_drivers(gpu: Gpu, floor: Floor) -> Iterator[tuple[str, Gpu]]:
-    """The ways to raise a row to a floor, and the row as each leaves it."""
-    if is_tegra(gpu.capability) or floor.linux is None:
-        what = "JetPack" if is_tegra(gpu.capability) else "the driver"
-        yield f"update {what} to one for CUDA {floor.cuda}", gpu._replace(cuda_compat=floor.cuda, driver=None)
-        return
-    known, updated = architectures().get(gpu.capability), gpu._replace(driver=floor.linux)
-    if not why_driver_lacks(updated):
-        yield f"update the driver to {floor.linux} or later", updated
-    if gpu.driver and known and not known.last_branch:
-        rows = (gpu._replace(cuda_compat=release) for release in compat_branches() if release >= floor.cuda)
-        if row := next((row for row in rows if not compat_obstacle(row)), None):
-            yield f"install the forward-compatibility package and state `cuda_compat: {row.cuda_compat}`", row
+    @cached_property
+    def _lenient_judge(self) -> Judge:
+        return Judge(self._judge.survey, Strictness.LENIENT)
 
 
-def _repairs(case: Case) -> Iterator[Cure]:
-    ptx = case.answer.image
-    if case.editable and not case.product and ptx and case.answer.cause in CURED_BY_COMPILING:
-        for release in releases_that_compile(ptx, case.gpu)[:1]:
-            if cubin := cubin_from(ptx, case.gpu, known_toolkit(release)):
-                yield Cure(REPAIR, (*case.images, cubin), case.gpu)
+def _repair(package: PackageVerdict, findings: Sequence[Finding]) -> list[Step]:
+    if not all(map(_is_repairable, findings)):
+        return []
+    repaired = {finding.group for finding in findings}
+    if _fails_whole(package, [other for other in package.findings if other.group not in repaired]):
+        return []  # then a repair of the little that has PTX cures nothing
+    is_packed = any(finding.group and finding.group.obstacle for finding in findings)
+    return [Repair(after_installing=is_packed)]
 
 
-def _rebuilds(case: Case) -> Iterator[Cure]:
-    gpu, cause = case.gpu, case.answer.cause
-    if cause in (Cause.ZSTD_TOO_NEW, Cause.CONCAT_TOO_NEW):
-        how = (
-            "with --compress-mode=speed, which uses LZ4"
-            if cause is Cause.ZSTD_TOO_NEW
-            else "without --concat"
-        )
-        plain = {"zstd" if cause is Cause.ZSTD_TOO_NEW else "grouped": False}
-        cure = Cure(f"rebuild {how}", tuple(image._replace(**plain) for image in case.images), gpu)  # type: ignore[arg-type]
-        if load(cure.images, gpu).outcome in NATIVE:
-            yield cure
-            return
-    if _is_only_for(case):
-        return
-    suffix, own = _suffix_to_keep(case), case.toolkit
-    targets = {release: _native(release, gpu, suffix) for release in releases()}
-    if own and (target := _native(own, gpu, suffix)):
-        text, kept, release = f"add {Gencode.of(target).flag}", case.images, own
-    elif any(targets.values()):
-        target = max(
-            filter(None, targets.values()), key=lambda each: (each.capability in identities(gpu), each)
-        )
-        serving = {release: each == target for release, each in targets.items()}
-        text, kept = f"build with {release_spans(serving)}, and {Gencode.of(target).flag}", ()
-        release = max(release for release in serving if serving[release])
-    else:
-        return
-    # The new cubin is packed as the others are.
-    packed = any(image.zstd for image in case.images if image.target.kind is Kind.CUBIN)
-    if packed and load([Image(target, release, zstd=True)], gpu).outcome not in NATIVE:
-        text += " --compress-mode=speed"
-    if case.role in (Role.RELOCATABLE, Role.LINK):
-        text += ", for the compile and the device link"
-    others = tuple(image for image in kept if image.target != target)
-    yield Cure(text, (*others, Image(target, release)), gpu)
+def _is_repairable(finding: Finding) -> bool:
+    if finding.cause not in CURED_BY_COMPILING or finding.file.nvidia or not finding.group or not finding.image:
+        return False
+    obstacle = finding.group.obstacle
+    if obstacle and not obstacle.until_unpacked:
+        return False
+    return bool(releases_that_compile(finding.image, finding.gpu))
 
 
-def _native(release: Release, gpu: Gpu, suffix: str) -> Target | None:
-    """The cubin with which this release serves the GPU on its driver."""
-    target = best_cubin(gpu, nearest_toolkit(release), Policy(features=FEATURES[suffix]))
-    serves = target and target.suffix == suffix and load([Image(target, release)], gpu).outcome in NATIVE
-    return target if serves else None
+def _driver_steps(
+    on: Callable[[Gpu], PackageVerdict], findings: Sequence[Finding], *, jit_will_do: bool
+) -> list[Step]:
+    """The driver that all of the package asks for; where the GPU cannot have that, the least that helps."""
+    gpu = findings[0].gpu
+    if findings[0].cause not in _CURED_BY_A_DRIVER:
+        return []
+    of_the_package = highest(floor_of(other) for other in on(gpu).findings if other.cause in _CURED_BY_A_DRIVER)
+    least = min(filter(None, map(floor_of, findings)), key=floor_order, default=None)
+    affected = {(finding.location, finding.group) for finding in findings}
+    for floor in dict.fromkeys(filter(None, (of_the_package, least))):
+        steps: list[Step] = []
+        for step, updated in newer_drivers(gpu, floor):
+            after = on(updated)
+            left = [other.outcome for other in after.findings if (other.location, other.group) in affected]
+            is_cured = not left or (jit_will_do and set(left) == {Outcome.JIT})
+            if is_cured and not _fails_whole(after, after.findings):
+                steps.append(step._replace(then_compiles=bool(left)))
+        if steps:
+            return steps
+    return []
 
 
-def _suffix_to_keep(case: Case) -> str:
-    """Code for sm_100a may need its features on 10.3 too."""
-    family = [each for each in targets_of(case.images) if each.capability.major == case.gpu.capability.major]
-    cubins = [each for each in family if each.kind is Kind.CUBIN] or family
-    return cubins[-1].suffix if cubins and all(each.suffix for each in cubins) else ""
+def _fails_whole(package: PackageVerdict, findings: Sequence[Finding]) -> bool:
+    return package.is_whole([finding for finding in findings if finding.outcome is Outcome.FAILS])
 
 
-def _is_only_for(case: Case) -> list[str]:
-    """A source with only `a` or `f` targets of other generations is not likely to compile for this one."""
-    cubins = targets_of(case.images, Kind.CUBIN)
-    foreign = all(each.suffix and each.capability.major != case.gpu.capability.major for each in cubins)
-    return [str(each.capability) for each in cubins] if foreign and not case.answer.image else []
+def _build_for_an_older_cuda(findings: Sequence[Finding]) -> list[Step]:
+    built_with = max(finding.needs.major for finding in findings if finding.needs)
+    older = [release.major for release in serving_releases(findings[0].gpu) if release.major < built_with]
+    return [InstallBuildFor(max(older))] if older else []
+
+
+def _other_releases(package: PackageVerdict, findings: Sequence[Finding]) -> list[Step]:
+    gpu = package.gpu
+    groups = [finding.group for finding in findings if finding.group]
+    if findings[0].cause is Cause.NEEDS_JIT and all(group.role is Role.TEXT for group in groups):
+        return [Advice.KEEP_THE_JIT_CACHE]
+    serving = serving_releases(gpu)
+    if not serving:
+        return []
+    toolkit = max((group.toolkit for group in groups if group.toolkit), default=None)
+    if toolkit and toolkit < serving[0]:
+        return [InstallRelease(gpu.capability, oldest_toolkit=serving[0])]
+    if toolkit and toolkit.major > serving[-1].major:
+        return [InstallRelease(gpu.capability, newest_toolkit=serving[-1])]
+    steps: list[Step] = [InstallRelease(gpu.capability)]
+    if package.owner.installer == "pip" and not any(finding.file.nvidia for finding in findings):
+        lowest = [min(image.target.capability for image in group.images) for group in groups if group.images]
+        is_below_a_source = any(gpu.capability < capability for capability in lowest)
+        steps.append(BuildFromSource(package.owner.package.name, widen=is_below_a_source))
+    return steps

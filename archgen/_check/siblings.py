@@ -1,68 +1,72 @@
-"""The signs that only other files can give: siblings for other toolkits, and optional libraries."""
+"""Libraries that a package ships once for each toolkit, and of which it loads one."""
 
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
-from archgen._check.judge import Judgement, Verdict
-from archgen._model.code import OLD_DRIVER, Cause, Outcome, badness
-from archgen._model.findings import Leniency, Sign
-from archgen._model.fleet import Gpu
+from archgen._catalog.libraries import TOOLKIT_MARK, base_name
+from archgen._check.files import FileVerdict
+from archgen._check.installed_libraries import InstalledLibraries
+from archgen._model.code import OLD_DRIVER, Outcome, badness
+from archgen._model.facts import FileFacts
+from archgen._model.findings import Excuse, ExcuseKind
 from archgen._model.location import Location
+from archgen._rule.hosts import runtime_demands
 
-# In a file's own name (libx_cuda128.so, libx_cuda118_nocublaslt.so) or in that of its folder (cuda_v12/)
-TOOLKIT_MARK = re.compile(
-    r"(?i)(?<![a-z])cu(?:da)?[_-]?v?1\d(?:[._]?\d)?(?!\d)(?:_no[a-z]+)?(?=[^/]*(?:/[^/]+)?$)"
-)
+_Sibling = list[FileVerdict]  # one file; or, where a folder is named for the toolkit, all the files in it
 
 
-def verdicts_on(
-    gpu: Gpu, files: Sequence[Judgement], leniency: Leniency, stranded: Collection[Location] = ()
-) -> dict[Location, Verdict]:
-    """Each file's verdict, with the signs settled. The `stranded` link a CUDA library that is absent."""
-    verdicts = {file.location: file.verdicts[gpu] for file in files if gpu in file.verdicts}
-    if not any(map(_has_code_for_the_gpu, verdicts.values())):
-        verdicts = {location: _unsigned(verdict, Sign.OPTIONAL) for location, verdict in verdicts.items()}
-
-    families: dict[Location, dict[str, list[Location]]] = {}
-    for location, verdict in verdicts.items():
-        if (mark := TOOLKIT_MARK.search(location.path)) and (verdict.native or verdict.findings):
-            rest = location.path[mark.end() :].partition("/")[0]
-            pattern = location.beside(f"{location.path[: mark.start()]}*{rest}")
-            families.setdefault(pattern, {}).setdefault(mark[0], []).append(location)
-    for family in families.values():
-        best = min(
-            family.values(),
-            key=lambda sibling: _rank(
-                [verdicts[each] for each in sibling], leniency, any(each in stranded for each in sibling)
-            ),
-        )
-        for location in (each for sibling in family.values() if sibling is not best for each in sibling):
-            findings = tuple(each._replace(sign=Sign.SIBLING) for each in verdicts[location].findings)
-            verdicts[location] = verdicts[location]._replace(findings=findings, floor=None, passed_over=True)
-    return verdicts
+def passed_over_siblings(verdicts: Sequence[FileVerdict], libraries: InstalledLibraries) -> dict[Location, Excuse]:
+    """An excuse for each file whose sibling for another toolkit serves the GPU at least as well."""
+    excuses = {}
+    for family in _families(verdicts):
+        best = min(family, key=lambda sibling: _rank(sibling, libraries))
+        chosen = best[0].file.location.path
+        evidence = f"it is built for another CUDA release than {base_name(chosen)}, which is judged instead"
+        if not TOOLKIT_MARK.search(base_name(chosen)):
+            evidence = f"it is built for another CUDA release than {chosen}, which is judged instead"
+        for sibling in family:
+            if sibling is not best:
+                excuses |= {verdict.file.location: Excuse(ExcuseKind.SIBLING, evidence) for verdict in sibling}
+    return excuses
 
 
-def _has_code_for_the_gpu(verdict: Verdict) -> bool:
-    return bool(verdict.native) or any(each.code is Cause.CUDA_TOO_NEW for each in verdict.findings)
+def _families(verdicts: Sequence[FileVerdict]) -> list[list[_Sibling]]:
+    """Siblings have one name but for a CUDA release, and their own code confirms that release."""
+    by_pattern: dict[Location, dict[tuple[str, int], _Sibling]] = {}
+    for verdict in verdicts:
+        location = verdict.file.location
+        mark = TOOLKIT_MARK.search(location.path)
+        if mark is None or not (verdict.native_outcomes or verdict.findings or verdict.excused):
+            continue
+        rest_of_the_name = location.path[mark.end() :].partition("/")[0]
+        pattern = location.beside(f"{location.path[: mark.start()]}*{rest_of_the_name}")
+        by_pattern.setdefault(pattern, {}).setdefault((mark[0], int(mark["major"])), []).append(verdict)
+
+    families = []
+    for siblings in by_pattern.values():
+        confirmed = [
+            sibling
+            for (_, major), sibling in siblings.items()
+            if any(major in _cuda_majors(verdict.file) for verdict in sibling)
+        ]
+        if len(confirmed) > 1:
+            families.append(confirmed)
+    return families
 
 
-def _unsigned(verdict: Verdict, sign: Sign) -> Verdict:
-    findings = tuple(each._replace(sign=None) if each.sign is sign else each for each in verdict.findings)
-    return verdict._replace(findings=findings)
+def _cuda_majors(file: FileFacts) -> set[int]:
+    built_with = {group.toolkit.major for group in file.groups if group.toolkit}
+    return built_with | {demand.floor.cuda.major for demand in runtime_demands(file.links).values()}
 
 
-def _rank(sibling: list[Verdict], leniency: Leniency, is_stranded: bool) -> tuple[object, ...]:
+def _rank(sibling: _Sibling, libraries: InstalledLibraries) -> tuple[object, ...]:
     """The best first; among equals, one that has its libraries, that a driver would cure, and the oldest."""
-    real = [
-        each
-        for verdict in sibling
-        for each in verdict.findings
-        if not leniency.excuses(each.sign, each.code, each.outcome)
-    ]
-    serves = bool(real) or any(verdict.native for verdict in sibling)
-    return (
-        max((badness(each.outcome) for each in real), default=0 if serves else badness(Outcome.FAILS)),
-        is_stranded,
-        any(each.code not in OLD_DRIVER for each in real),
-        max((verdict.floor.cuda for verdict in sibling if verdict.floor), default=()),
+    findings = [finding for verdict in sibling for finding in verdict.findings]
+    has_native_code = any(verdict.native_outcomes for verdict in sibling)
+    worst = max(
+        (badness(finding.outcome) for finding in findings),
+        default=0 if has_native_code else badness(Outcome.FAILS),
     )
+    lacks_a_library = any(libraries.missing_for(verdict.file) for verdict in sibling)
+    needs_more_than_a_driver = any(finding.cause not in OLD_DRIVER for finding in findings)
+    cuda_level = max((floor.cuda for verdict in sibling if (floor := verdict.floor)), default=())
+    return worst, lacks_a_library, needs_more_than_a_driver, cuda_level

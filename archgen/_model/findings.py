@@ -1,72 +1,101 @@
-"""What judging finds, before any of it is excused, accepted or printed."""
+"""What judging finds, what excuses a finding, and the answer that findings add up to."""
 
+from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
-from archgen._model.code import NOTHING_FITS, OFF_PLAN, Cause, Outcome
+from archgen._model.answer import Answer
+from archgen._model.code import OFF_PLAN, Cause, Image, Outcome, targets_of
+from archgen._model.facts import FileFacts, Package, UnitFacts, UnitGroup, Unread
 from archgen._model.fleet import Gpu, Policy, accepts
 from archgen._model.location import Location
+from archgen._model.steps import Remedy
 from archgen._model.versions import Release
 
 
-class Sign(Enum):
-    """Why code that a GPU does not load may be meant so."""
-
-    VENDOR = auto()  # NVIDIA's library chooses among its units at run time
-    OUTSIDE = auto()  # the program loads or links them by itself
-    SPECIFIC = auto()  # they have only `a` or `f` targets
-    OPTIONAL = auto()  # the whole library has only `a` or `f` targets
-    NAMED = auto()  # their names say which GPUs they are for
-    NEWER = auto()  # they are built only for newer GPUs, and would fail if used
-    EMPTIED = auto()  # they were pruned as variants for other GPUs
-    SIBLING = auto()  # a sibling library for another toolkit serves this GPU
-    GUESS = auto()  # units beside them look like their alternatives
+class Strictness(Enum):
+    STRICT = auto()  # nothing is excused
+    OTHERS_CODE = auto()  # whatever has an excuse is excused
+    LENIENT = auto()  # as for other people's code, except that a JIT is never excused
 
 
-class Label(NamedTuple):
-    """A unit, as a report names it."""
+class ExcuseKind(str, Enum):
+    """The values are in JSON, so they never change. docs/excuses.md explains each."""
 
-    name: str
-    identity: str
-    kernels: tuple[str, ...] = ()
+    CACHED_COPY = "cached-copy"
+    PACKAGE_DATA = "package-data"
+    LOOSE_IMAGE = "loose-image"
+    LINK_INPUT = "link-input"
+    SIBLING = "sibling"
+    NVIDIA_VARIANT = "nvidia-variant"
+    NVIDIA_ON_REQUEST = "nvidia-on-request"
+    COMPILED_BY_DESIGN = "compiled-by-design"
+    LOADED_BY_PROGRAM = "loaded-by-program"
+    OPTIONAL_LIBRARY = "optional-library"
+    SPECIFIC_TARGETS = "specific-targets"
+    NAMED_VARIANT = "named-variant"
+    NEWER_GPUS = "newer-gpus"
+    PRUNED = "pruned"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+class Excuse(NamedTuple):
+    """Why a GPU is not meant to load some code, and what in the files shows that."""
+
+    kind: ExcuseKind
+    evidence: str
 
 
 class Finding(NamedTuple):
-    """Units of one file that one GPU does not take, for one cause; with no units, the file as a whole."""
+    """Units of one file that one GPU does not load natively; with no group, the file as a whole."""
 
-    code: Cause
+    cause: Cause
     outcome: Outcome
-    location: Location
+    file: FileFacts
     gpu: Gpu
     reason: str
-    remedy: str
-    units: tuple[Label, ...] = ()
-    targets: tuple[str, ...] = ()
-    sign: Sign | None = None
-    repairable: bool = False
-    toolkit: Release | None = None  # that built the units
+    group: UnitGroup | None = None
+    units: tuple[UnitFacts, ...] = ()  # those of the group that are meant
+    image: Image | None = None  # that the driver takes, and compiles or rejects
     needs: Release | None = None  # the CUDA level that the driver falls short of
+    excuse: Excuse | None = None
+    remedy: Remedy = ()
+
+    @classmethod
+    def of_unread(cls, file: FileFacts, unread: Unread, gpu: Gpu) -> "Finding":
+        return cls(unread.cause, Outcome.UNKNOWN, file, gpu, unread.fact, remedy=unread.remedy)
+
+    @property
+    def location(self) -> Location:
+        return self.file.location
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return tuple(map(str, targets_of(self.group.images))) if self.group else ()
 
     def passes(self, policy: Policy) -> bool:
-        return accepts(policy, self.outcome) and self.code not in OFF_PLAN
+        return accepts(policy, self.outcome) and self.cause not in OFF_PLAN
 
 
-class Leniency(NamedTuple):
-    """Which signs excuse which findings."""
+class Excused(NamedTuple):
+    """All the units of one file that one GPU is excused from loading, for one reason."""
 
-    variants: frozenset[Sign] = frozenset()  # these excuse a unit that has nothing for the GPU
-    outright: tuple[Sign, ...] = ()  # these also excuse a JIT, or a driver that is too old
-
-    def excuses(self, sign: Sign | None, code: Cause, outcome: Outcome) -> bool:
-        if sign in self.outright:
-            return code not in (Cause.DAMAGED, Cause.NOT_READ)
-        return sign in self.variants and (
-            code in NOTHING_FITS or (sign is Sign.SIBLING and outcome is Outcome.FAILS)
-        )
+    package: Package
+    location: Location
+    units: tuple[UnitFacts, ...]
+    excuse: Excuse
 
 
-STRICT = Leniency()
-LENIENT = Leniency(frozenset(Sign))
-FOR_DOCTOR = Leniency(frozenset(Sign), (Sign.VENDOR, Sign.SIBLING))
-FOR_AUDIT = Leniency(frozenset(Sign) - {Sign.GUESS}, (Sign.VENDOR, Sign.SIBLING, Sign.OUTSIDE))
-FOR_REPAIR = Leniency(frozenset(Sign) - {Sign.GUESS, Sign.NEWER}, (Sign.VENDOR, Sign.SIBLING))
+class NotRead(NamedTuple):
+    path: str
+    why: str
+
+
+def answer_to(findings: Iterable[Finding], policy: Policy) -> Answer:
+    """Each finding counts, and not just the worst: under `jit: allow`, a JIT must not hide an unknown."""
+    outcomes = {finding.outcome for finding in findings if not finding.passes(policy)}
+    if not outcomes:
+        return Answer.YES
+    return Answer.UNKNOWN if outcomes == {Outcome.UNKNOWN} else Answer.NO

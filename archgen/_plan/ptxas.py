@@ -38,44 +38,35 @@ class Ptxas(NamedTuple):
 def find_ptxas(named: Sequence[str]) -> list[Ptxas]:
     """Those that were named, or else all that answer. The oldest comes first: it asks least of a driver."""
     if named:
-        found = [_ask(path) for path in named]
+        compilers = [_ask(path) for path in named]
     else:
-        paths = dict.fromkeys(os.path.realpath(each) for each in _likely_paths() if os.access(each, os.X_OK))
+        paths = dict.fromkeys(os.path.realpath(path) for path in _likely_paths() if os.access(path, os.X_OK))
         with ThreadPoolExecutor() as pool:
-            found = list(filter(None, pool.map(_ask_quietly, paths)))
-    return sorted(found, key=lambda each: (each.toolkit.release, each.nvlink is None, each.banner))
+            compilers = list(filter(None, pool.map(_ask_quietly, paths)))
+    return sorted(compilers, key=lambda ptxas: (ptxas.toolkit.release, ptxas.nvlink is None, ptxas.banner))
 
 
-def how_to_get_one(ptx: Image, gpu: Gpu) -> str:
-    """Why no ptxas at hand will do, and what would."""
+def install_command(ptx: Image, gpu: Gpu) -> str:
+    """The command that installs a ptxas for this PTX and GPU, where archgen finds it; empty if there is none."""
     fitting = [release for release in releases_that_compile(ptx, gpu) if release.major >= min(_WHEELS)]
-    made_by = f" from CUDA {ptx.cuda}" if ptx.cuda else ""
     if not fitting:
-        return (
-            f"no ptxas reads {ptx.target}{made_by} and makes a cubin that {gpu} loads on driver {gpu.driver}"
-        )
-    first = fitting[0]
-    wheel = f"{_WHEELS.get(first.major, 'nvidia-cuda-nvcc')}>={first},<{first.major + 1}"
+        return ""
+    oldest = fitting[0]
+    wheel = f"{_WHEELS.get(oldest.major, 'nvidia-cuda-nvcc')}>={oldest},<{oldest.major + 1}"
     # The wheels of CUDA 11 and 12 have the same files, so in one environment each would replace the other.
-    folder = cache_folder("ptxas", str(first.major))
-    command = shlex.join(
-        [sys.executable, "-m", "pip", "install", wheel, "--no-deps", "-U", "--target", folder]
-    )
-    return f"{gpu} needs another ptxas for {ptx.target}{made_by}; run `{command}`"
+    folder = cache_folder("ptxas", str(oldest.major))
+    return shlex.join([sys.executable, "-m", "pip", "install", wheel, "--no-deps", "-U", "--target", folder])
 
 
-def _likely_paths() -> Iterator[str]:
-    homes = [os.environ.get(name) for name in ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX")]
+def _likely_paths() -> list[str]:
+    homes = [os.environ.get(name, "") for name in ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX")]
     homes += (sys.prefix, *sorted(glob("/usr/local/cuda*")), "/opt/cuda")
     folders = [os.path.join(home, "bin") for home in homes if home]
     folders += (os.path.dirname(os.environ.get("CUDACXX", "")), *os.get_exec_path())
-    folders += (
-        each
-        for site in (*sys.path, *sorted(glob(os.path.join(escape(cache_folder("ptxas")), "*"))))
-        if site
-        for each in sorted(glob(os.path.join(escape(site), "nvidia", "*", "bin")))
-    )
-    return (os.path.join(folder, f"ptxas{_ENDING}") for folder in folders if folder)
+    installed_for_archgen = sorted(glob(os.path.join(escape(cache_folder("ptxas")), "*")))
+    for site in filter(None, (*sys.path, *installed_for_archgen)):
+        folders += sorted(glob(os.path.join(escape(site), "nvidia", "*", "bin")))
+    return [os.path.join(folder, f"ptxas{_ENDING}") for folder in folders if folder]
 
 
 def _ask_quietly(path: str) -> Ptxas | None:
@@ -87,21 +78,22 @@ def _ask_quietly(path: str) -> Ptxas | None:
 
 def _ask(path: str) -> Ptxas:
     hint = "name the ptxas program of a CUDA toolkit, or leave out --ptxas"
-    full = os.path.abspath(shutil.which(path) or path)
+    full_path = os.path.abspath(shutil.which(path) or path)
     try:
-        banner, manual = (
-            subprocess.run(
-                [full, each], stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS_TO_ANSWER
-            ).stdout.decode(errors="replace")
-            for each in ("--version", "--help")
-        )
+        banner = _output(full_path, "--version")
+        manual = _output(full_path, "--help")
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise ArchgenError(
-            f"cannot run it: {getattr(error, 'strerror', error)}", place=path, hint=hint
-        ) from None
+        raise ArchgenError(f"cannot run it: {getattr(error, 'strerror', error)}", place=path, hint=hint) from None
+    first_line, _, build = banner.partition("\n")
     version = re.search(r"release (\d+\.\d+)", banner)
-    numbers = re.findall(r"'sm_(\d+[af]?)'", manual.partition("\n--gpu-name")[2].partition("\n--")[0])
-    if not version or not numbers or "ptxas" not in banner.partition("\n")[0].lower():
+    gpu_name_help = manual.partition("\n--gpu-name")[2].partition("\n--")[0]
+    numbers = re.findall(r"'sm_(\d+[af]?)'", gpu_name_help)
+    if not version or not numbers or "ptxas" not in first_line.lower():
         raise ArchgenError("it does not answer as ptxas does", place=path, hint=hint)
     cubins = frozenset(numbered_target(Kind.CUBIN, number) for number in numbers)
-    return Ptxas(full, Toolkit(parse_release(version[1]), cubins), banner.partition("\n")[2])
+    return Ptxas(path=full_path, toolkit=Toolkit(parse_release(version[1]), cubins), banner=build)
+
+
+def _output(program: str, option: str) -> str:
+    done = subprocess.run([program, option], stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS_TO_ANSWER)
+    return done.stdout.decode(errors="replace")

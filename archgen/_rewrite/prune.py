@@ -2,119 +2,143 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from archgen._base.errors import CannotTellError
 from archgen._base.phrases import listed
 from archgen._binary.archives.folders import real_path
+from archgen._binary.facts import Detail, facts_of
+from archgen._binary.survey import survey_of_one
 from archgen._binary.units.unit import Unit
 from archgen._binary.units.workers import Progress
 from archgen._catalog.architectures import is_tegra
 from archgen._catalog.drivers import driver_is_known
 from archgen._catalog.toolkits import releases
-from archgen._check.judge import Question, Verdict, judge, outcomes_of
-from archgen._check.signs import Signs
+from archgen._check.packages import Judge
 from archgen._model.code import NOTHING_FITS, OUTSIDE_SECTIONS, Image, Kind, Outcome, Role, targets_of
-from archgen._model.findings import FOR_AUDIT, LENIENT, STRICT, Leniency, Sign
-from archgen._model.fleet import Gpu, Policy, fallback_ptx
-from archgen._model.report import Pruning
+from archgen._model.facts import FileFacts
+from archgen._model.findings import ExcuseKind, Strictness
+from archgen._model.fleet import Fleet, Gpu, Policy, fallback_ptx
+from archgen._model.results import PruneResult
 from archgen._rewrite.editor.edit import Change, Edit, LeftAloneError
-from archgen._rewrite.editor.session import Candidate, Job
+from archgen._rewrite.editor.session import Candidate, EditSession
 from archgen._rule import load
 from archgen._rule.links import loading
 
+DETAIL = Detail()
 
-def prune(job: Job, progress: Progress | None = None, *, dry_run: bool = False) -> Pruning:
-    if not job.candidates:
-        reason = job.notes[0] if job.notes else "no device code was found"
-        place, hint = listed(job.destination.outputs), "see `archgen inspect`; nothing was written"
-        raise CannotTellError(f"nothing to prune: {reason}", place=place, hint=hint)
-    unserved = [gpu for each in job.candidates.values() for gpu in _unserved(each)]
-    edits = {location: pruning_edit(job, candidate) for location, candidate in job.candidates.items()}
-    outputs = job.destination.outputs
-    before = _size_on_disk(outputs)
-    files = job.carry_out(edits, progress, dry_run=dry_run)
+# A unit with any other excuse is kept: a program might still call it, and should then get a true error.
+_EXCUSES_TO_EMPTY_A_UNIT = (ExcuseKind.NVIDIA_VARIANT, ExcuseKind.NVIDIA_ON_REQUEST, ExcuseKind.SPECIFIC_TARGETS)
+
+
+def prune(session: EditSession, progress: Progress | None = None, *, dry_run: bool = False) -> PruneResult:
+    if not session.candidates:
+        raise session.nothing_to_do("prune")
+    edits = {location: pruning_edit(session, candidate, {}) for location, candidate in session.candidates.items()}
+    outputs = session.destination.outputs
+    bytes_before = _size_on_disk(outputs)
+    files = session.carry_out(edits, progress, dry_run=dry_run)
     if dry_run:
-        after = before - sum(
-            each.bytes_before - each.bytes_after for each in files if not each.location.parts[1:]
-        )
+        # What a member of a zip saves is not known until it is compressed again.
+        on_disk = [file for file in files if len(file.location.parts) == 1]
+        bytes_after = bytes_before - sum(file.bytes_before - file.bytes_after for file in on_disk)
     else:
-        after = _size_on_disk(outputs.values())
-    said = [f"the input does not load natively on {listed(unserved)} as a whole; see `archgen audit`"] * bool(
-        unserved
+        bytes_after = _size_on_disk(outputs.values())
+    warnings = [*session.fleet.warnings, *session.notes]
+    if unserved := _unserved_gpus(session):
+        warnings.append(f"the input does not load natively on {listed(unserved)} as a whole; see `archgen audit`")
+    return PruneResult(
+        outputs=dict(outputs),
+        input_bytes=bytes_before,
+        output_bytes=bytes_after,
+        files=tuple(files),
+        warnings=tuple(warnings),
     )
-    return Pruning(dict(outputs), before, after, tuple(files), (*job.fleet.warnings, *job.notes, *said))
 
 
-def pruning_edit(job: Job, candidate: Candidate, added: Edit | None = None) -> Edit:
-    """`added` is a repair's, made in the same pass: PTX that it has compiled is no longer loaded."""
-    binary, _, fleet = candidate
-    loadings = {gpu: loading(binary.units, gpu) for gpu in fleet.gpus}
-    signs = {gpu: Signs(each.loads, gpu, binary.vendor) for gpu, each in loadings.items()}
-    askers = [each for gpu in fleet.gpus for each in _on_any_driver(gpu)]
+def pruning_edit(session: EditSession, candidate: Candidate, repair: Edit) -> Edit:
+    """`repair` is an edit that is made in the same pass: PTX that it has compiled is no longer loaded."""
+    binary = candidate.binary
+    gpus = [variant for gpu in candidate.fleet.gpus for variant in _on_any_driver(gpu)]
     # The rule counts a relocatable unit as served because a link could compile its PTX, so that must stay.
-    linkers = [Gpu("", capability) for each in loadings.values() for capability in each.linked_for]
+    linked_for = {
+        capability for gpu in candidate.fleet.gpus for capability in loading(candidate.facts.groups, gpu).linked_for
+    }
+    gpus_and_links = [*gpus, *(Gpu("", capability) for capability in linked_for)]
+    variants = _variants_for_other_gpus(candidate)
 
-    def is_variant(unit: Unit, gpu: Gpu) -> bool:
-        answer = loadings[gpu].loads.get(unit)
-        same_major = any(image.target.capability.major == gpu.capability.major for image in unit.images)
-        return (
-            bool(answer and answer.cause in NOTHING_FITS and not same_major)
-            and signs[gpu].of(unit) in (Sign.VENDOR, Sign.SPECIFIC)
-            and signs[gpu].has_native_code
-        )
-
-    edit, whole = dict(added or {}), Counter[str]()
-    for unit in (unit for unit in binary.units if unit.images):
+    edit = dict(repair)
+    left_whole: Counter[str] = Counter()
+    for number, unit in enumerate(binary.units):
+        if not unit.images:
+            continue
         change = edit.get(unit, Change())
         images = (*unit.images, *(addition.image for addition in change.add))
-        loaded = {
-            load(images, gpu).image for gpu in (*askers, *linkers * (unit.role is Role.RELOCATABLE))
-        } - {None}
-        reason = _why_whole(unit)
-        if (
-            not reason
-            and not loaded
-            and not (unit.role is Role.PLAIN and all(is_variant(unit, gpu) for gpu in fleet.gpus))
-        ):
+        loaders = gpus_and_links if unit.role is Role.RELOCATABLE else gpus
+        loaded = {load(images, gpu).image for gpu in loaders} - {None}
+        reason = _why_kept_whole(unit)
+        if not reason and not loaded and not (unit.role is Role.PLAIN and number in variants):
             reason = "that no fleet GPU loads, and that may not be meant for others"
         if reason:
-            whole[reason] += not unit.is_empty()
-        elif drop := _unwanted(unit, fleet.policy) - loaded:
+            if not unit.is_empty():
+                left_whole[reason] += 1
+        elif drop := _unwanted(unit, candidate.fleet.policy) - loaded:
             edit[unit] = change._replace(drop=change.drop | drop)
-    if edit != (added or {}) and (failing := _hidden_failure(candidate, added or {}, edit)):
+
+    if edit != repair and (failing := _hidden_failure(candidate, repair, edit)):
         reason = f"it fails on {failing}, and a check of the pruned copy would no longer show that"
-        job.leave(binary.location, reason)
-        return added or {}
-    for reason, count in (+whole).items():
-        job.leave(binary.location, reason, count)
+        session.leave(binary.location, reason)
+        return repair
+    for reason, count in left_whole.items():
+        session.leave(binary.location, reason, count)
     return edit
+
+
+def _variants_for_other_gpus(candidate: Candidate) -> set[int]:
+    """The numbers of the units that are for other generations than any GPU of the fleet, by design."""
+    judge = Judge(survey_of_one(candidate.facts), Strictness.OTHERS_CODE)
+    variants = set(range(len(candidate.binary.units)))
+    for gpu in candidate.fleet.gpus:
+        (verdict,) = judge.package_of(candidate.facts, gpu).verdicts
+        if not any(group.has_code and loaded.chose(Kind.CUBIN) for group, loaded in verdict.loads.items()):
+            return set()
+        for_this_gpu: set[int] = set()
+        for finding in verdict.excused:
+            if finding.cause not in NOTHING_FITS or not finding.group or not finding.excuse:
+                continue
+            majors = {image.target.capability.major for image in finding.group.images}
+            if finding.excuse.kind in _EXCUSES_TO_EMPTY_A_UNIT and gpu.capability.major not in majors:
+                for_this_gpu.update(unit.number for unit in finding.units)
+        variants &= for_this_gpu
+    return variants
 
 
 def _hidden_failure(candidate: Candidate, unpruned: Edit, pruned: Edit) -> Gpu | None:
     """A GPU on which any kind of check fails without the pruning, and would pass with it."""
 
-    def passes(verdict: Verdict, leniency: Leniency) -> bool:
-        return all(
-            each.passes(candidate.fleet.policy) or leniency.excuses(each.sign, each.code, each.outcome)
-            for each in verdict.findings
-        )
-
-    def verdicts(edit: Edit) -> dict[Gpu, Verdict]:
-        return judge(Question(candidate.fleet, FOR_AUDIT), candidate.after(edit)).verdicts
+    def facts_after(edit: Edit) -> FileFacts:
+        if not edit:
+            return candidate.facts
+        return candidate.facts._replace(groups=facts_of(candidate.after(edit), DETAIL).groups)
 
     try:
-        was = verdicts(unpruned)
-        failing = [
-            (gpu, each) for gpu in was for each in (STRICT, LENIENT, FOR_AUDIT) if not passes(was[gpu], each)
-        ]
-        now = verdicts(pruned) if failing else {}
+        failing_before = _failing(facts_after(unpruned), candidate.fleet)
+        failing_after = _failing(facts_after(pruned), candidate.fleet) if failing_before else []
     except LeftAloneError:
         return None  # it will not be written either
-    return next((gpu for gpu, leniency in failing if passes(now[gpu], leniency)), None)
+    return next((gpu for gpu, strictness in failing_before if (gpu, strictness) not in failing_after), None)
 
 
-def _why_whole(unit: Unit) -> str | None:
+def _failing(file: FileFacts, fleet: Fleet) -> list[tuple[Gpu, Strictness]]:
+    failing = []
+    for strictness in Strictness:
+        judge = Judge(survey_of_one(file), strictness)
+        for gpu in fleet.gpus:
+            if not all(finding.passes(fleet.policy) for finding in judge.package_of(file, gpu).findings):
+                failing.append((gpu, strictness))
+    return failing
+
+
+def _why_kept_whole(unit: Unit) -> str | None:
     if unit.role in OUTSIDE_SECTIONS:
         return "outside the fat binary sections, which the library may parse by itself"
     if any(image.grouped for image in unit.images):
@@ -128,40 +152,35 @@ def _unwanted(unit: Unit, policy: Policy) -> frozenset[Image]:
     """All but the policy's PTX, and LTO-IR, which libraries link at run time, out of the rule's sight."""
     ptx = targets_of(unit.images, Kind.PTX)
     # Only generic PTX is a fallback for other GPUs, so it goes before newer `a` or `f` PTX.
-    candidates = [target for target in ptx if not target.suffix] or ptx
-    fallback = fallback_ptx(policy, {target.capability for target in candidates})
-    kept = {target for target in candidates if target.capability in fallback}
-    return frozenset(
-        image
-        for image in unit.images
-        if image.target.kind in (Kind.CUBIN, Kind.PTX) and image.target not in kept
-    )
+    fallbacks = [target for target in ptx if not target.suffix] or ptx
+    kept_capabilities = fallback_ptx(policy, {target.capability for target in fallbacks})
+    kept = {target for target in fallbacks if target.capability in kept_capabilities}
+    loadable = [image for image in unit.images if image.target.kind in (Kind.CUBIN, Kind.PTX)]
+    return frozenset(image for image in loadable if image.target not in kept)
 
 
-def _on_any_driver(gpu: Gpu) -> Iterator[Gpu]:
+def _on_any_driver(gpu: Gpu) -> list[Gpu]:
     """Which cubin a Tegra part takes depends on its driver."""
-    yield gpu
     if is_tegra(gpu.capability) and not driver_is_known(gpu):
-        yield from (gpu._replace(cuda_compat=release) for release in releases())
+        return [gpu, *(gpu._replace(cuda_compat=release) for release in releases())]
+    return [gpu]
 
 
-def _unserved(candidate: Candidate) -> Iterator[Gpu]:
-    binary, _, fleet = candidate
-    for gpu in fleet.gpus:
-        loads = loading(binary.units, gpu).loads
-        signs = Signs(loads, gpu, binary.vendor)
-        bad = ((unit, each) for unit, each in loads.items() if each.outcome in (Outcome.JIT, Outcome.FAILS))
-        if outcomes_of(
-            (unit, each)
-            for unit, each in bad
-            if not FOR_AUDIT.excuses(signs.of(unit), each.cause, each.outcome)
-        ):
-            yield gpu
+def _unserved_gpus(session: EditSession) -> list[Gpu]:
+    judge = Judge(session.survey, Strictness.OTHERS_CODE)
+    unserved = []
+    for gpu in session.fleet.gpus:
+        findings = [finding for package in judge.packages(gpu).values() for finding in package.findings]
+        if any(finding.outcome in (Outcome.JIT, Outcome.FAILS) for finding in findings):
+            unserved.append(gpu)
+    return unserved
 
 
 def _size_on_disk(paths: Iterable[str]) -> int:
-    tops = set(map(real_path, paths))
-    files = (
-        os.path.join(folder, name) for top in tops for folder, _, names in os.walk(top) for name in names
-    )
-    return sum(os.lstat(each).st_size for each in (*files, *filter(os.path.isfile, tops)))
+    files = []
+    for top in set(map(real_path, paths)):
+        if os.path.isfile(top):
+            files.append(top)
+        for folder, _, names in os.walk(top):
+            files += (os.path.join(folder, name) for name in names)
+    return sum(os.lstat(file).st_size for file in files)

@@ -7,6 +7,7 @@ import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from itertools import accumulate
+from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from archgen._base.errors import ArchgenError
@@ -16,6 +17,8 @@ from archgen._binary.archives.items import MAX_NESTING, Item, is_conda
 from archgen._binary.formats.sniff import BINARIES, COMPRESSED, Form, sniff
 from archgen._binary.formats.source import DamageError, FileSource, Source
 from archgen._model.code import Cause
+from archgen._model.facts import Unread
+from archgen._model.steps import Advice, Unpack
 from archgen._model.location import Location
 
 if TYPE_CHECKING:
@@ -23,9 +26,8 @@ if TYPE_CHECKING:
 
 _MOST_FOLDERS = 32  # in a member's name, that --ignore is tried on
 _BINARY_NAME = re.compile(r"(?i)\.(so(\.\d+)*|a|o|dll|pyd|cubin|fatbin)$")
-_ZIP_NAME = re.compile(r"(?i)\.(whl|zip|egg|jar|nupkg|pt2|pyz|pex|conda)$")
 _PACKAGE_NAME = re.compile(
-    rf"{_ZIP_NAME.pattern}|\.(tar(\.\w{{1,4}})?|tgz|tbz2?|txz|tlz|tzst|deb|rpm|sif|sqsh|7z)$"
+    r"(?i)\.(whl|zip|egg|jar|nupkg|pt2|pyz|pex|conda|tar(\.\w{1,4})?|tgz|tbz2?|txz|tlz|tzst|deb|rpm|sif|sqsh|7z)$"
 )
 # Named like a library, and soundly something else: Mach-O, WebAssembly, a linker script
 _HARMLESS = re.compile(rb"\A(\xcf\xfa\xed\xfe|\xca\xfe\xba\xbe|\0asm)|\b(INPUT|GROUP) ?\(")
@@ -39,20 +41,14 @@ _UNPACKERS = {
 }
 
 
-class Unread(NamedTuple):
-    """Why something that may hold device code was not read."""
-
-    fact: str
-    cause: Cause = Cause.DAMAGED
-    remedy: str = "build or download it again; or pass over it with --ignore"
-
-
 class Member(NamedTuple):
     """A binary; a document that was asked for, which has no form; or something that cannot be read."""
 
     location: Location
     content: Source | Unread
     form: Form | None = None
+    is_in_a_package: bool = False  # in any container but a single zip, whose members can be replaced
+    is_outside_the_paths: bool = False  # only a symbolic link leads to it from the paths that were given
 
     @property
     def size(self) -> int:
@@ -61,7 +57,7 @@ class Member(NamedTuple):
 
 def require_paths(paths: Sequence[str]) -> None:
     for path in paths:
-        real = path and real_path(path)
+        real = real_path(path) if path else ""
         if not os.path.isfile(real) and not os.path.isdir(real):
             fact = "not a regular file or a folder" if os.path.exists(path) else "there is no such file"
             raise ArchgenError(fact, place=path or "''", hint="check the path, and that the build made it")
@@ -77,50 +73,51 @@ class Walk:
         is_document: Callable[[str], bool] = lambda path: False,
     ) -> None:
         require_paths(paths)
-        self._skip, self._is_document = skip, is_document
+        self._skip = skip
+        self._is_document = is_document
+        self._real_paths = {Path(real_path(path)) for path in paths}
         self.files_under: dict[str, set[str]] = {path: set() for path in paths}  # as their members name them
         self.other_names: dict[Location, list[Location]] = {}  # of files that are hard or symbolic links too
         self.images: dict[Location, ContainerImage] = {}
-        self._loose_links: list[str] = []
+        self.dangling_links: list[str] = []  # in an archive, an image or a root file system
 
     def __iter__(self) -> Iterator[Member]:
         first_names: dict[tuple[int, int], str] = {}
         for top, reached in self.files_under.items():
-            for found in files_under(top, self._skip):
-                status = found.status
-                inode = None if isinstance(status, OSError) else (status.st_dev, status.st_ino)
+            for file in files_under(top, self._skip):
+                inode = None if isinstance(file.status, OSError) else (file.status.st_dev, file.status.st_ino)
                 if inode in first_names:
-                    self._add_name(Location.of(first_names[inode]), Location.of(found.name))
+                    self._add_name(Location.of(first_names[inode]), Location.of(file.name))
                     reached.add(first_names[inode])
                     continue
-                for member in self._on_disk(found, named=found.name == top):
+                for member in self._on_disk(file, named=file.name == top):
                     reached.add(member.location.file)
-                    if inode and member.location.file == found.name and not self._is_document(found.name):
-                        first_names[inode] = found.name
-                    yield member
+                    if inode and member.location.file == file.name and not self._is_document(file.name):
+                        first_names[inode] = file.name
+                    yield member._replace(is_outside_the_paths=self._is_outside_the_paths(file))
 
-    def paths_without(self, files: set[str]) -> list[str]:
-        """The named paths under which none of these files was found."""
-        return [path for path, reached in self.files_under.items() if files.isdisjoint(reached)]
+    def _is_outside_the_paths(self, file: Found) -> bool:
+        if file.path == file.name:
+            return False  # no link was followed
+        real = Path(real_path(file.name))
+        return self._real_paths.isdisjoint((real, *real.parents))
 
-    def warnings(self) -> list[str]:
-        loose = listed(map(one_line, self._loose_links), 3)
-        return [f"not read, as these links lead to nothing in their archive or image: {loose}"] * bool(loose)
-
-    def _on_disk(self, found: Found, named: bool) -> Iterator[Member]:
-        location, status = Location.of(found.name), found.status
-        if isinstance(status, OSError):
-            missing = isinstance(status, FileNotFoundError) or os.path.islink(found.path)
-            if missing and found.in_root:
-                self._loose_links += [found.name] * _looks_important(found.name)
-            elif not missing or _looks_important(found.name):
-                yield Member(location, Unread(f"cannot read it: {status.strerror}"))
-        elif stat.S_ISDIR(status.st_mode):
+    def _on_disk(self, file: Found, named: bool) -> Iterator[Member]:
+        location = Location.of(file.name)
+        if isinstance(file.status, OSError):
+            is_missing = isinstance(file.status, FileNotFoundError) or os.path.islink(file.path)
+            if is_missing and not _looks_important(file.name):
+                return
+            if is_missing and file.in_root:
+                self.dangling_links.append(file.name)
+            else:
+                yield Member(location, Unread(f"cannot read it: {file.status.strerror}"))
+        elif stat.S_ISDIR(file.status.st_mode):
             from archgen._binary.archives.packages import images_of_layout
 
-            yield from _guarded(location, lambda: self._images(location, images_of_layout(found.path)))
+            yield from _guarded(location, lambda: self._images(location, images_of_layout(file.path)))
         else:
-            yield from self._file(location, partial(FileSource, found.path, status.st_size), named)
+            yield from self._file(location, partial(FileSource, file.path, file.status.st_size), named)
 
     def _file(self, location: Location, open_source: Callable[[], Source], named: bool) -> Iterator[Member]:
         return _guarded(location, lambda: self._opened(location, open_source(), named))
@@ -131,12 +128,12 @@ class Walk:
         if form in BINARIES or (form is None and self._is_document(name)):
             yield Member(location, _lasting(source), form)
         elif form in _UNPACKERS:
-            remedy = f"unpack it (`{_UNPACKERS[form]}`) and give the folder; or pass over it with --ignore"
-            yield Member(
-                location, Unread(f"it is {form.value}, which archgen does not read", Cause.NOT_READ, remedy)
-            )
+            fact = f"it is {form.value}, which archgen does not read"
+            yield Member(location, Unread(fact, Cause.NOT_READ, (Unpack(_UNPACKERS[form]), Advice.IGNORE)))
         elif form and (named or _looks_important(name) or _is_worth_entering(source, form)):
-            yield from self._container(location, source, form)
+            is_plain_zip = form is Form.ZIP and len(location.parts) == 1 and not is_conda(name)
+            for member in self._container(location, source, form):
+                yield member if is_plain_zip else member._replace(is_in_a_package=True)
         elif form is None and _should_be_readable(name, source, named):
             fact = "not a binary, archive or wheel that archgen can read" if source.size else "it is empty"
             yield Member(location, Unread(fact))
@@ -148,50 +145,62 @@ class Walk:
             raise DamageError(f"archives are nested deeper than the limit of {MAX_NESTING}")
         source = spool.seekable(source)
         is_tar = form is Form.TAR or (form in COMPRESSED and packages.form_within(source, form) is Form.TAR)
-        images, others = packages.images_of_tar(source, form) if is_tar else ([], iter(()))
-        if images:
-            yield from self._images(location, images)
-            yield from self._items(location, others)
-        else:
-            must_be_binary = form in COMPRESSED and not is_tar
-            yield from self._items(location, packages.items_of(source, form, location.path), must_be_binary)
+        if is_tar:
+            images, other_items = packages.images_of_tar(source, form)
+            if images:
+                yield from self._images(location, images)
+                yield from self._items(location, other_items)
+                return
+        is_one_compressed_file = form in COMPRESSED and not is_tar
+        items = packages.items_of(source, form, location.path)
+        yield from self._items(location, items, named=is_one_compressed_file)
 
     def _images(self, location: Location, images: "list[ContainerImage]") -> Iterator[Member]:
         from archgen._binary.archives.images import visible_items
 
         for number, image in enumerate(images, 1):
-            own = location.inside(f"{number}: {image.label}") if images[1:] else location
-            self.images[own] = image._replace(layers=[])
-            yield from self._items(own, visible_items(image))
+            image_location = location.inside(f"{number}: {image.label}") if len(images) > 1 else location
+            self.images[image_location] = image._replace(layers=[])
+            for member in self._items(image_location, visible_items(image)):
+                yield member._replace(is_in_a_package=True)
 
     def _items(self, container: Location, items: Iterable[Item], named: bool = False) -> Iterator[Member]:
-        skip, links = cache(self._skip), dict[str, str]()
-        read, important, hard = set[str](), set[str](), set[str]()
+        skip_folder = cache(self._skip)
 
         def is_ignored(path: str) -> bool:
             folders = accumulate(path.split("/", _MOST_FOLDERS)[:-1], "{}/{}".format)
-            return any(skip(f"{container}!{each}") for each in folders) or self._skip(f"{container}!{path}")
+            in_ignored_folder = any(skip_folder(f"{container}!{folder}") for folder in folders)
+            return in_ignored_folder or self._skip(f"{container}!{path}")
 
+        link_targets: dict[str, str] = {}
+        hard_links: set[str] = set()
+        important_files: set[str] = set()
+        read_files: set[str] = set()
         for item in items:
             if item.link:
-                links[item.path] = "/" * item.hard + item.link
-                hard.update([item.path] * item.hard)
+                link_targets[item.path] = f"/{item.link}" if item.hard else item.link
+            if item.hard:
+                hard_links.add(item.path)
             if not item.open:
                 continue
-            important.update([item.path] * _looks_important(item.path))
+            if _looks_important(item.path):
+                important_files.add(item.path)
             if not is_ignored(item.path):
                 for member in self._file(container.inside(item.path), item.open, named):
-                    read.add(item.path)
+                    read_files.add(item.path)
                     yield member
-        for path in links:
-            target = resolve(path, links.get)
-            if target in read:
+
+        for path in link_targets:
+            target = resolve(path, link_targets.get)
+            if target in read_files:
                 self._add_name(container.inside(target), container.inside(path))
-            elif path in hard and _looks_important(path) and is_ignored(target) and not is_ignored(path):
+            elif not _looks_important(path):
+                continue
+            elif path in hard_links and is_ignored(target) and not is_ignored(path):
                 fact = f"its bytes are stored under the name {target}, which --ignore passes over"
-                yield Member(container.inside(path), Unread(fact, Cause.NOT_READ, "ignore both, or neither"))
-            elif target not in important and _looks_important(path):
-                self._loose_links.append(str(container.inside(path)))
+                yield Member(container.inside(path), Unread(fact, Cause.NOT_READ, (Advice.IGNORE_BOTH_NAMES,)))
+            elif target not in important_files:
+                self.dangling_links.append(str(container.inside(path)))
 
     def _add_name(self, first: Location, other: Location) -> None:
         if other != first:
@@ -215,12 +224,6 @@ def _lasting(source: Source) -> Source:
 
 def looks_like_a_binary(name: str) -> bool:
     return bool(_BINARY_NAME.search(name))
-
-
-def is_in_a_package(location: Location) -> bool:
-    """Other than a wheel or zip, whose members can be replaced."""
-    file, *inner = location.parts
-    return bool(inner) and (bool(inner[1:]) or not _ZIP_NAME.search(file) or is_conda(file))
 
 
 def _looks_important(name: str) -> bool:

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterator
 from functools import cache, partial
 from typing import NamedTuple
 
-from archgen._binary.formats.layout import FATBIN, LTO_ASSEMBLY, RELOCATABLE, Layout, Pointer, Section
+from archgen._binary.formats.layout import FATBIN, RELOCATABLE, Layout, Pointer, Section
 from archgen._binary.formats.source import DamageError, Source, c_string
+from archgen._model.facts import FileKind
 
 MAGIC = b"\x7fELF"
 MAGIC_64_LE = MAGIC + b"\2\1"
@@ -18,13 +19,14 @@ SEGMENT = struct.Struct("<IIQQQQQQ")
 SYMBOL = struct.Struct("<IBBHQQ")
 RELOCATION = struct.Struct("<QIIq")  # where, kind, symbol, addend
 DYNAMIC_ENTRY = struct.Struct("<qQ")
-OBJECT_FILE, _PROGRAM, _SHARED = 1, 2, 3
+OBJECT_FILE, _PROGRAM, _SHARED = ORDINARY_FILES = 1, 2, 3
 SYMTAB, STRTAB, RELA, DYNAMIC, NOTE, NOBITS, DYNSYM = 2, 3, 4, 6, 7, 8, 11
 WRITABLE, LOADED = 1, 2
 
 _HEADER = struct.Struct("<8xB7xHHI8xQQI4xHHHH")
 _CPUS = {62: "x86_64", 183: "aarch64", 21: "ppc64le", 243: "riscv64", 22: "s390x"}
 _NEEDED, _SONAME = 1, 14
+_INTERPRETER = 3
 _FILE_SYMBOL = 4
 _IN_FIRST_SECTION = 0xFFFF
 _MAX_NAME = 1024
@@ -73,44 +75,51 @@ class Elf(Layout):
             for segment in self.segments():
                 source.require(segment.offset, segment.size, "a segment")
 
+    def kind(self) -> FileKind:
+        if self.header.kind == OBJECT_FILE:
+            return FileKind.LINK_INPUT
+        # A position-independent program has the header of a library, and some libraries can also be run.
+        has_interpreter = any(segment.kind == _INTERPRETER for segment in self.segments())
+        if self.header.kind == _PROGRAM or (has_interpreter and not self.own_name()):
+            return FileKind.PROGRAM
+        return FileKind.LIBRARY
+
     def segments(self) -> list[Segment]:
         size = self.header.segment_count * SEGMENT.size
-        return [Segment(*each) for each in self.source.table(SEGMENT, self.header.segments_at, size)]
+        return [Segment(*fields) for fields in self.source.table(SEGMENT, self.header.segments_at, size)]
 
     def spans_to_scan(self) -> list[tuple[int, int]]:
         """All but the large tables: a third of a C++ library can be symbols and unwinding data."""
-        tables = sorted(
-            (each.offset, each.offset + each.size)
-            for each in self.sections
-            if each.size >= _WORTH_SKIPPING
-            and (each.kind in (SYMTAB, STRTAB, RELA, DYNSYM) or each.name.startswith(_NEVER_DATA))
-        )
-        spans, position = [], 0
-        for start, end in (*tables, (self.source.size, self.source.size)):
+        skipped = []
+        for section in self.sections:
+            is_table = section.kind in (SYMTAB, STRTAB, RELA, DYNSYM) or section.name.startswith(_NEVER_DATA)
+            if is_table and section.size >= _WORTH_SKIPPING:
+                skipped.append((section.offset, section.offset + section.size))
+        spans = []
+        position = 0
+        for start, end in (*sorted(skipped), (self.source.size, self.source.size)):
             if position < start:
                 spans.append((position, start))
             position = max(position, end)
         return spans
-
-    def why_rigid(self) -> str:
-        header = self.header
-        if self.cpu not in ("x86_64", "aarch64") or header.kind not in (OBJECT_FILE, _PROGRAM, _SHARED):
-            return f"archgen does not edit this kind of ELF file ({self.cpu})"
-        if not header.section_count:
-            return "it has no section table, or too many sections"
-        if any(each.name.startswith(LTO_ASSEMBLY) for each in self.sections):
-            return "it was compiled with -flto, so the linker takes its device code from a second copy"
-        ends = (each.offset + each.size for each in self.sections)
-        end = max(header.sections_at + header.section_count * SECTION.size, *ends)
-        if not self.source.is_zeros(end, self.source.size):
-            return "other data follows its ELF structures, and may be found by its offset"
-        return ""
 
     def libraries(self) -> list[str]:
         return self._dynamic_names(_NEEDED)
 
     def own_name(self) -> str:
         return next(iter(self._dynamic_names(_SONAME)), "")
+
+    def exports(self) -> Iterator[str]:
+        """A library's dynamic symbols, or an object's global ones."""
+        wanted_table = SYMTAB if self.header.kind == OBJECT_FILE else DYNSYM
+        for table in self.sections:
+            if table.kind != wanted_table:
+                continue
+            strings = self._section(table.link)
+            names = self.source.read(strings.offset, strings.size, "the symbol names")
+            for name, info, _, section, _, _ in self.source.table(SYMBOL, table.offset, table.size):
+                if section and not _is_local(info):
+                    yield c_string(names, name)
 
     def symbols(self) -> Iterator[tuple[int, int, int, int, int, int]]:
         """Name, info, other, section, value and size of each symbol."""
@@ -124,47 +133,54 @@ class Elf(Layout):
     def pointers(self, *, from_anywhere: bool = False) -> list[Pointer]:
         """In a position-independent file or an object, a pointer is a relocation."""
         is_object = self.header.kind == OBJECT_FILE
-        # An object's relocations count from a section; a linked file's are addresses.
-        wrapped = {
-            (index, at) if is_object else (0, self.sections[index].address + at): (
-                pointer._replace(target=None) if is_object else pointer
-            )
-            for (_, index, at, _), pointer in zip(self.wrappers(), super().pointers(), strict=True)
-        }
-        owners, others = {owner for owner, _ in wrapped}, list[Pointer]()
+        # Each wrapper's pointer, by the place that a relocation would name. In an object that is a section
+        # and an offset within it; in a linked file it is an address, and the section is given as 0.
+        wrapped: dict[tuple[int, int], Pointer] = {}
+        for wrapper, pointer in zip(self.wrappers(), super().pointers(), strict=True):
+            if is_object:
+                wrapped[wrapper.section, wrapper.pointer_at] = pointer._replace(target=None)
+            else:
+                wrapped[0, self.sections[wrapper.section].address + wrapper.pointer_at] = pointer
+        wrapper_sections = {section for section, _ in wrapped}
+
+        others: list[Pointer] = []
         for table in self.sections:
-            owner = table.info if is_object else 0
-            in_use = table.kind == RELA and (is_object or table.flags & LOADED)
-            if not in_use or not (from_anywhere or owner in owners):
+            section = table.info if is_object else 0
+            is_in_use = table.kind == RELA and (is_object or table.flags & LOADED)
+            if not is_in_use or not (from_anywhere or section in wrapper_sections):
                 continue
-            place_of = cache(partial(self._symbol_place, table))
-            for number, (where, _, symbol, addend) in enumerate(
-                self.source.table(RELOCATION, table.offset, table.size)
-            ):
-                if (owner, where) not in wrapped and not from_anywhere:
+            place_of_symbol = cache(partial(self._symbol_place, table))
+            relocations = self.source.table(RELOCATION, table.offset, table.size)
+            for number, (where, _, symbol, addend) in enumerate(relocations):
+                is_wrapped = (section, where) in wrapped
+                if not is_wrapped and not from_anywhere:
                     continue
-                base = place_of(symbol) if symbol else None
-                target = self.offset_of(addend) if not symbol and not is_object else base and base + addend
-                if (owner, where) in wrapped:
-                    at = table.offset + (number + 1) * RELOCATION.size - 8
-                    wrapped[owner, where] = wrapped[owner, where]._replace(
-                        target=target, addend=at, symbol=base
-                    )
+                base = place_of_symbol(symbol) if symbol else None
+                if symbol or is_object:
+                    target = None if base is None else base + addend
+                else:
+                    target = self.offset_of(addend)
+                if is_wrapped:
+                    addend_at = table.offset + (number + 1) * RELOCATION.size - 8
+                    pointer = wrapped[section, where]
+                    wrapped[section, where] = pointer._replace(target=target, addend=addend_at, symbol=base)
                 elif target is not None:
                     others.append(Pointer(target))
         return [*wrapped.values(), *others]
 
     def _symbol_place(self, relocations: Section, index: int) -> int | None:
         """Where in the file a symbol is, if that is in a fat binary section."""
-        home, value = self.symbol(relocations, index)[3:5]
-        section = self.sections[home] if home < len(self.sections) else None
-        return (
-            section.offset + value - section.address if section and section in self.fatbin_sections else None
-        )
+        section_index, value = self.symbol(relocations, index)[3:5]
+        if section_index >= len(self.sections) or self.sections[section_index] not in self.fatbin_sections:
+            return None
+        section = self.sections[section_index]
+        return section.offset + value - section.address
 
     def slot_of(self, name: str) -> int | None:
         """The address at which the loader stores where this symbol is."""
-        for table in (each for each in self.sections if each.name == ".rela.dyn"):
+        for table in self.sections:
+            if table.name != ".rela.dyn":
+                continue
             strings = self._section(self._section(table.link).link).offset
             for where, _, symbol, _ in self.source.table(RELOCATION, table.offset, table.size):
                 if c_string(self.source.peek(strings + self.symbol(table, symbol)[0], _MAX_NAME)) == name:
@@ -185,7 +201,7 @@ class Elf(Layout):
         for name, info, _, section, value, _ in self.symbols():
             if info == _FILE_SYMBOL:
                 file_name = name
-            elif section in shifts and name and info >> 4 == 0 and file_name:
+            elif section in shifts and name and _is_local(info) and file_name:
                 name_at[value + shifts[section]] = file_name
         strings = self.symbol_names().offset
         wanted = sorted((name, offset) for offset, name in name_at.items() if offset in offsets)
@@ -204,7 +220,8 @@ class Elf(Layout):
         ]
 
     def _read_sections(self) -> list[Section]:
-        header, source = self.header, self.source
+        header = self.header
+        source = self.source
         if header.section_size != SECTION.size:
             raise DamageError("the ELF header is corrupt")
         first_size, first_link = source.unpack(SECTION, header.sections_at, "the section table")[5:7]
@@ -217,7 +234,8 @@ class Elf(Layout):
         names = source.read(raw[names_index][4], raw[names_index][5], "the section names")
         # A cubin has sections of its own kinds that take no room in the file, and sizes that say so.
         is_host = header.machine != MACHINE_CUDA
-        sections, end = [], source.size
+        sections = []
+        end = source.size
         # A static archive has hundreds of thousands of sections, so this loop makes few calls.
         for name, kind, flags, address, offset, size, link, info, alignment, _ in raw:
             stop = names.find(0, name, name + _MAX_NAME)
@@ -240,6 +258,10 @@ class Elf(Layout):
         if index >= len(self.sections):
             raise DamageError("the section table is corrupt")
         return self.sections[index]
+
+
+def _is_local(symbol_info: int) -> bool:
+    return symbol_info >> 4 == 0
 
 
 def _source_of(file_symbol: str) -> str:

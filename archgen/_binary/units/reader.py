@@ -1,179 +1,217 @@
 """Read one member of the walk, of whatever format, into a Binary."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from archgen._binary.archives.items import MAX_NESTING
-from archgen._binary.archives.walk import Member, Unread
+from archgen._binary.archives.walk import Member
 from archgen._binary.formats import coff, elf, fatbin
-from archgen._binary.formats.compression import unpack
 from archgen._binary.formats.cubin import Cubin, toolkit_of
-from archgen._binary.formats.fatbin import Container, Entry
+from archgen._binary.formats.fatbin import Container
 from archgen._binary.formats.layout import FATBIN, RELOCATABLE, Layout, Section
 from archgen._binary.formats.scan import Scan, ptx_image, scan
 from archgen._binary.formats.sniff import BINARIES, THIN_MAGIC, Form, sniff
 from archgen._binary.formats.source import DamageError, Source
 from archgen._binary.units.completeness import missed_code
-from archgen._binary.units.unit import Host, Unit
-from archgen._catalog.libraries import VendorLibrary, vendor_library
+from archgen._binary.units.nvidia import Identified, identified_by_exports
+from archgen._binary.units.toolkits import ToolkitReader, Toolkits
+from archgen._binary.units.unit import Host, Previews, Unit
 from archgen._model import ptx
 from archgen._model.code import Cause, Image, Kind, Role
+from archgen._model.facts import Unread
 from archgen._model.location import Location
+from archgen._model.steps import Advice
 
-# Which cubins to ask for their toolkit. Each answer costs a decompression, and only a known driver needs it.
-Dating = Callable[[Entry], bool]
+_SMALLEST_ELF_HEADER = 52
 
 
 class Binary(NamedTuple):
-    """A library, program, object or static archive."""
+    """A library, program, object or static archive, with access to its bytes."""
 
-    location: Location
-    form: Form | None = None
+    member: Member
     units: tuple[Unit, ...] = ()
     unread: tuple[Unread, ...] = ()  # why it cannot be vouched for
     layout: Layout | None = None  # of the file itself; a static archive has none
     cpu: str | None = None
-    libraries: tuple[str, ...] = ()  # that it links
-    own_name: str = ""  # by which others link it
+    links: tuple[str, ...] = ()
+    own_name: str = ""  # by which other files link it
+    nvidia: Identified | None = None
 
     @property
-    def vendor(self) -> VendorLibrary | None:
-        return vendor_library(self.own_name) or vendor_library(self.location.path)
+    def location(self) -> Location:
+        return self.member.location
+
+    @property
+    def form(self) -> Form | None:
+        return self.member.form
+
+    @property
+    def hosts(self) -> dict[Host, list[Unit]]:
+        units_by_host: dict[Host, list[Unit]] = {}
+        for unit in self.units:
+            units_by_host.setdefault(unit.host, []).append(unit)
+        return units_by_host
 
 
 class _Part(NamedTuple):
+    """The file itself, or one object of a static archive."""
+
     layout: Layout | None
     units: list[Unit]
     unread: list[Unread]
 
 
-def read(member: Member, dating: Dating | None = None) -> Binary:
-    location, source, form = member
+def read(member: Member, toolkits: Toolkits = Toolkits.OF_ALL_UNITS) -> Binary:
+    source = member.content
     if isinstance(source, Unread):
-        return Binary(location, unread=(source,))
-    parts = list(_parts(source, form, "", dating, 0))
+        return Binary(member, unread=(source,))
+    reader = _PartReader(member.location.path, toolkits)
+    parts = list(reader.parts(source, member.form, name="", depth=0))
     units = tuple(unit for part in parts for unit in part.units)
-    unread = [each for part in parts for each in part.unread] + list(_strange_images(units))
-    layout = None if form is Form.AR else parts[0].layout
-    cpu = next(
-        (unit.host.layout.cpu for unit in units if unit.host.layout.cpu), layout.cpu if layout else None
+    unread = [unread for part in parts for unread in part.unread]
+    unread += _unknown_images(units)
+
+    layout = None if member.form is Form.AR else parts[0].layout
+    layouts = [unit.host.layout for unit in units]
+    if layout:
+        layouts.append(layout)
+    own_name = layout.own_name() if layout else ""
+    exports = (name for part in parts if part.layout for name in part.layout.exports())
+    return Binary(
+        member=member,
+        units=units,
+        unread=tuple(dict.fromkeys(unread)),
+        layout=layout,
+        cpu=next((host_layout.cpu for host_layout in layouts if host_layout.cpu), None),
+        links=tuple(layout.libraries()) if layout else (),
+        own_name=own_name,
+        nvidia=identified_by_exports(own_name, member.location.path, exports),
     )
-    libraries, own_name = (tuple(layout.libraries()), layout.own_name()) if layout else ((), "")
-    binary = Binary(location, form, units, tuple(dict.fromkeys(unread)), layout, cpu, libraries, own_name)
-    # In NVIDIA's libraries, PTX text is a probe of a few lines, such as cuDNN's test of the hardware.
-    return (
-        binary._replace(units=tuple(each for each in units if each.role is not Role.TEXT))
-        if binary.vendor
-        else binary
-    )
 
 
-def _parts(
-    source: Source, form: Form | None, member: str, dating: Dating | None, depth: int
-) -> Iterator[_Part]:
-    """The file itself, or each object of a static archive."""
-    try:
-        if form is Form.AR:
-            yield from _objects(source, dating, depth)
+class _PartReader:
+    def __init__(self, path: str, toolkits: Toolkits) -> None:
+        self._path = path
+        self._toolkits = toolkits
+
+    def parts(self, source: Source, form: Form | None, name: str, depth: int) -> Iterator[_Part]:
+        """`name` is that of a member of a static archive, and is empty for the file itself."""
+        try:
+            if form is Form.AR:
+                yield from self._objects(source, depth)
+            else:
+                yield self._part(source, form, name)
+            source.verify()
+        except DamageError as error:
+            yield _Part(None, [], [_damage(name, error.fact)])
+
+    def _objects(self, archive: Source, depth: int) -> Iterator[_Part]:
+        from archgen._binary.archives import ar
+
+        if depth >= MAX_NESTING:
+            raise DamageError(f"archives are nested deeper than the limit of {MAX_NESTING}")
+        for name, member in ar.members(archive):
+            if isinstance(member, DamageError):
+                yield _Part(None, [], [_damage(name, member.fact)])
+                continue
+            form = sniff(member, name)
+            if form is None and name.endswith(".o"):
+                yield _Part(None, [], [_damage(name, "not an object file that archgen can read")])
+            elif form and (form not in BINARIES or is_thin_archive(member)):
+                what = "a thin archive" if form is Form.AR else form.value
+                fact = f"{name}: {what} inside a static archive"
+                yield _Part(None, [], [Unread(fact, Cause.NOT_READ, (Advice.EXTRACT_FROM_THE_ARCHIVE,))])
+            else:
+                yield from self.parts(member, form, name, depth + 1)
+
+    def _part(self, source: Source, form: Form | None, name: str) -> _Part:
+        previews = Previews(source)
+        if form in (Form.CUBIN, Form.PTX):
+            layout = Layout(source)
+            scanned = Scan([_bare_image(source, form)], [], [])
+        elif source.seeks_cheaply:
+            layout = _layout(source, form)
+            toolkit_reader = ToolkitReader(source, sampled=self._is_sampled(layout))
+            scanned = scan(source, layout.spans_to_scan(), toolkit_reader.with_toolkits)
         else:
-            yield _part(source, form, member, dating)
-        source.verify()
-    except DamageError as error:
-        yield _unread(member, error.fact)
+            scanned = self._scan_stream(source, previews)
+            layout = _layout(source, form)
+        damage = scanned.damage or islice(missed_code(layout, scanned.containers), 1)
+        host = Host(layout, form, scanned.containers, name, previews)
+        units = [*_units(host, scanned.containers), *(Unit(host, text, Role.TEXT) for text in scanned.texts)]
+        return _Part(layout, units, [_damage(name, fact) for fact in damage])
+
+    def _is_sampled(self, layout: Layout) -> bool:
+        if self._toolkits is Toolkits.OF_OWN_UNITS:
+            return identified_by_exports(layout.own_name(), self._path, layout.exports()) is not None
+        return self._toolkits is Toolkits.SAMPLED
+
+    def _scan_stream(self, source: Source, previews: Previews) -> Scan:
+        """A member of a zip is best read once and forwards, and its section table is at its end."""
+        sampled = self._toolkits is Toolkits.SAMPLED
+        toolkit_reader = ToolkitReader(source, sampled=sampled)
+
+        def while_at_hand(container: Container) -> Container:
+            container = toolkit_reader.with_toolkits(container)
+            if not sampled:
+                previews.of_container(container)
+            return container
+
+        return scan(source, [(0, source.size)], while_at_hand)
 
 
-def _objects(archive: Source, dating: Dating | None, depth: int) -> Iterator[_Part]:
-    from archgen._binary.archives import ar
-
-    if depth >= MAX_NESTING:
-        raise DamageError(f"archives are nested deeper than the limit of {MAX_NESTING}")
-    for name, member in ar.members(archive):
-        if isinstance(member, DamageError):
-            yield _unread(name, member.fact)
-        elif (form := sniff(member, name)) is None and name.endswith(".o"):
-            yield _unread(name, "not an object file that archgen can read")
-        elif form and (form not in BINARIES or member.peek(0, len(THIN_MAGIC)) == THIN_MAGIC):
-            what = "a thin archive" if form is Form.AR else form.value
-            remedy = "take it out with `ar x`, and check it by itself"
-            yield _Part(None, [], [Unread(f"{name}: {what} inside a static archive", Cause.NOT_READ, remedy)])
-        else:
-            yield from _parts(member, form, name, dating, depth + 1)
+def is_thin_archive(source: Source) -> bool:
+    return source.peek(0, len(THIN_MAGIC)) == THIN_MAGIC
 
 
-def _unread(member: str, *facts: str) -> _Part:
-    return _Part(None, [], [Unread(f"{member}: {fact}" if member else fact) for fact in facts])
-
-
-def _part(source: Source, form: Form | None, member: str, dating: Dating | None) -> _Part:
-    finish = partial(_dated, source, dating)
-    if form in (Form.CUBIN, Form.PTX):
-        layout, found = Layout(source), Scan([_bare_image(source, form)], [], [])
-    elif source.seeks_cheaply:
-        layout = _layout(source, form)
-        found = scan(source, layout.spans_to_scan(), finish)
-    else:  # the section table is at the end, and a zip stream is best read once
-        found = scan(source, [(0, source.size)], finish)
-        layout = _layout(source, form)
-    damage = found.damage or islice(missed_code(layout, found.containers), 1)
-    host = Host(layout, form, frozenset(each.offset for each in found.containers), member)
-    units = [*_units(host, found.containers), *(Unit(host, text, Role.TEXT) for text in found.texts)]
-    return _Part(layout, units, _unread(member, *damage).unread)
+def _damage(member_name: str, fact: str) -> Unread:
+    return Unread(f"{member_name}: {fact}" if member_name else fact)
 
 
 def _units(host: Host, containers: list[Container]) -> Iterator[Unit]:
-    sections = host.layout.fatbin_sections
-    homes = [_section_at(sections, container.offset) for container in containers]
-    has_relocatable = any(home and home.name.startswith(RELOCATABLE) for home in homes)
+    sections = [_section_at(host.layout.fatbin_sections, container.offset) for container in containers]
+    has_relocatable = any(section and section.name.startswith(RELOCATABLE) for section in sections)
     # A link's stub has no entry when the build has only PTX, and must not pass for a unit that was emptied.
-    links_matter = has_relocatable or any(host.member or not each.entries for each in containers)
-    links = host.layout.device_links() if links_matter else set()
-    for container, home in zip(containers, homes, strict=True):
-        if home is None:
+    may_have_stub = any(host.member or not container.entries for container in containers)
+    links = host.layout.device_links() if has_relocatable or may_have_stub else set()
+    for container, section in zip(containers, sections, strict=True):
+        if section is None and not container.entries:
+            continue  # with no entry and no section, the magic number is only chance
+        if section is None:
             role = Role.EMBEDDED if host.layout.sections else Role.PLAIN
-        elif home.name.startswith(RELOCATABLE):
+        elif section.name.startswith(RELOCATABLE):
             role = Role.RELOCATABLE
         else:
             role = Role.LINK if container.offset in links else Role.PLAIN
-        if container.entries or home:  # with no entry and no section, the magic number is only chance
-            yield Unit(host, container, role)
+        yield Unit(host, container, role)
 
 
-def _dated(source: Source, dating: Dating | None, container: Container) -> Container:
-    """Each cubin speaks for itself: after a repair, those of one unit come from different toolkits."""
-
-    def dated(entry: Entry) -> Entry:
-        if entry.image.target.kind is not Kind.CUBIN or not dating or not dating(entry):
-            return entry
-        return entry._replace(image=entry.image._replace(cuda=toolkit_of(unpack(source, entry.payload))))
-
-    return container._replace(entries=tuple(map(dated, container.entries))) if dating else container
-
-
-def _strange_images(units: tuple[Unit, ...]) -> Iterator[Unread]:
+def _unknown_images(units: tuple[Unit, ...]) -> Iterator[Unread]:
     for unit in units:
         for entry in unit.container.entries:
             if entry.image.target.kind is Kind.UNKNOWN:
                 fact = f"the entry at {entry.offset:#x} is of an unknown kind"
-                yield Unread(fact, Cause.UNKNOWN_IMAGE, "try a newer archgen; or pass over it with --ignore")
+                yield Unread(fact, Cause.UNKNOWN_IMAGE, (Advice.UPGRADE_ARCHGEN, Advice.IGNORE))
 
 
 def _layout(source: Source, form: Form | None) -> Layout:
     if form is Form.COFF:
         return coff.Coff(source)
-    if form is Form.ELF and (source.peek(0, 6) == elf.MAGIC_64_LE or source.size < 52):
+    if form is Form.ELF and (source.peek(0, 6) == elf.MAGIC_64_LE or source.size < _SMALLEST_ELF_HEADER):
         return elf.Elf(source)
     layout = Layout(source)
     if form is Form.FATBIN:
-        layout.sections.append(Section(FATBIN, 0, source.size, 0))
+        layout.sections.append(Section(name=FATBIN, offset=0, size=source.size, address=0))
     return layout
 
 
 def _section_at(sections: list[Section], offset: int) -> Section | None:
     index = bisect_right(sections, offset, key=lambda section: section.offset) - 1
-    return sections[index] if index >= 0 and offset < sections[index].offset + sections[index].size else None
+    if index >= 0 and offset < sections[index].offset + sections[index].size:
+        return sections[index]
+    return None
 
 
 def _bare_image(source: Source, form: Form) -> Container:

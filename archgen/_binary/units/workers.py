@@ -36,91 +36,89 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def with_binary(look: Callable[[Binary], _T], dating: Dating | None, member: Member) -> _T:
-    """Damage may come to light only when a unit is looked into. Then the file as a whole is in doubt."""
-    try:
-        return look(read(member, dating))
-    except DamageError as error:
-        return look(Binary(member.location, unread=(Unread(error.fact),)))
-
-
-def examine_all(members: Iterable[Member], examine: Callable[[Member], _T], effort: Workers) -> list[_T]:
+def examine_all(members: Iterable[Member], examine: Callable[[Member], _T], workers: Workers) -> list[_T]:
     """In the walk's order. `examine` and its results travel between processes, so they must pickle."""
-    members, first = iter(members), list[Member]()
+    members = iter(members)
+    first: list[Member] = []
     total = largest = 0
     for member in members:
         first.append(member)
-        total, largest = total + member.size, max(largest, member.size)
+        total += member.size
+        largest = max(largest, member.size)
         if total - largest > _WORTH_WORKERS and core_count() > 1:
-            return list(_in_parallel(chain(_emptying(first), members), examine, effort))
-    return [examine(member) for member in _emptying(first)]
+            return list(_in_parallel(chain(_drained(first), members), examine, workers))
+    return [examine(member) for member in _drained(first)]
 
 
-def _emptying(members: list[Member]) -> Iterator[Member]:
-    """A member holds a buffer or a temporary file for as long as anything refers to it."""
+def _drained(members: list[Member]) -> Iterator[Member]:
+    """Take the members out of the list one by one: each holds a buffer or a temporary file while it lives."""
     members.reverse()
     while members:
         yield members.pop()
 
 
-def _in_parallel(members: Iterator[Member], examine: Callable[[Member], _T], effort: Workers) -> Iterator[_T]:
+def _in_parallel(members: Iterator[Member], examine: Callable[[Member], _T], workers: Workers) -> Iterator[_T]:
     from concurrent.futures import FIRST_COMPLETED, wait
 
-    workers = min(_MOST_WORKERS, core_count())
+    worker_count = min(_MOST_WORKERS, core_count())
     running: dict[Future[list[_T]], list[Member]] = {}
     in_order: deque[Future[list[_T]]] = deque()
     done = total = 0
 
-    def settle(most_running: int) -> Iterator[_T]:
+    def finished_results(most_running: int) -> Iterator[_T]:
+        """Wait until no more than so many batches are running, and give the results that are next in order."""
         nonlocal done
         while len(running) > most_running:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 done += sum(member.size for member in running.pop(future))
-            if effort.progress:
-                effort.progress(done, total)
+            if workers.progress:
+                workers.progress(done, total)
         while in_order and in_order[0].done():
             yield from in_order.popleft().result()
 
-    with _pool(workers, effort.processes) as pool:
+    with _pool(worker_count, workers.processes) as pool:
         for batch in _batches(members):
             total += sum(member.size for member in batch)
-            in_order.append(pool.submit(partial(_each, examine), batch))
+            in_order.append(pool.submit(partial(_examine_batch, examine), batch))
             running[in_order[-1]] = batch
-            yield from settle(workers * _BATCHES_AHEAD)
-        yield from settle(0)
+            yield from finished_results(worker_count * _BATCHES_AHEAD)
+        yield from finished_results(0)
 
 
 def _batches(members: Iterator[Member]) -> Iterator[list[Member]]:
-    batch, size = list[Member](), 0
+    batch: list[Member] = []
+    size = 0
     for member in members:
         batch.append(member)
         size += member.size
         if size >= _BATCH_BYTES or len(batch) >= _BATCH_MEMBERS:
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
     yield batch
 
 
-def _each(examine: Callable[[Member], _T], batch: list[Member]) -> list[_T]:
+def _examine_batch(examine: Callable[[Member], _T], batch: list[Member]) -> list[_T]:
     return [examine(member) for member in batch]
 
 
 @contextmanager
-def _pool(workers: int, processes: bool) -> Iterator["Executor"]:
+def _pool(worker_count: int, processes: bool) -> Iterator["Executor"]:
     import multiprocessing
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 
-    pool: Executor = ThreadPoolExecutor(workers)
+    pool: Executor = ThreadPoolExecutor(worker_count)
     if processes:
         with suppress(OSError, NotImplementedError):  # some sandboxes have no semaphores
-            pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_the_parent)
+            pool = ProcessPoolExecutor(worker_count, multiprocessing.get_context("spawn"), _follow_the_parent)
     try:
         yield pool
     except BrokenExecutor:
         raise CannotTellError("a worker process was killed", hint="is the machine short of memory?") from None
     except BaseException:
-        for worker in multiprocessing.active_children() if processes else ():
-            worker.terminate()
+        if processes:
+            for worker in multiprocessing.active_children():
+                worker.terminate()
         raise
     finally:
         pool.shutdown(cancel_futures=True)

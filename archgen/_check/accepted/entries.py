@@ -1,7 +1,8 @@
 """Findings that someone has looked at and lets pass."""
 
+import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -9,12 +10,15 @@ from archgen._base.phrases import listed
 from archgen._catalog.gpus import find
 from archgen._catalog.libraries import base_name, lasting_name
 from archgen._model.code import Outcome, badness
+from archgen._model.facts import UnitFacts
+from archgen._model.findings import Finding
 from archgen._model.fleet import Gpu, in_range
-from archgen._model.report import Problem
 from archgen._model.versions import capability_in
 
+_log = logging.getLogger(__name__)
 
-class Entry(NamedTuple):
+
+class AcceptedEntry(NamedTuple):
     """A key that is left out matches anything."""
 
     package: str = ""
@@ -32,47 +36,73 @@ class Entry(NamedTuple):
     def subject(self) -> str:
         return listed(filter(None, (self.package, *self.files, *self.units, self.code)), 3)
 
-    def covers(self, gpu: Gpu, problem: Problem, package: str, whole: bool) -> bool:
+    def covers_all_but_units(self, finding: Finding, package: str, whole: bool) -> bool:
+        if self.code not in ("", finding.cause) or (whole and self.extent == "part"):
+            return False
         return (
-            self._covers_outcome(problem)
-            and not (whole and self.extent == "part")
-            and self.code in ("", problem.code)
-            and (not self.package or _matches([package_key(self.package)], package_key(package)))
-            and (
-                not self.files
-                or _matches(
-                    self.files, lasting_name(problem.file.rstrip("/")), base_name(problem.file), problem.file
-                )
-            )
-            and (
-                not self.units
-                or _matches(self.units, problem.identity)
-                or _is_source(self.units, problem.identity)
-            )
-            and (not self.gpus or any(_is_gpu(name, gpu) for name in self.gpus))
-            and not (self.only and in_range(self.only)(gpu.capability))
+            self._covers_outcome(finding.outcome)
+            and self._covers_package(package)
+            and self._covers_file(str(finding.location))
+            and self._covers_gpu(finding.gpu)
         )
 
-    def _covers_outcome(self, problem: Problem) -> bool:
+    def covers_unit(self, identity: str) -> bool:
+        if not self.units or _matches(self.units, identity):
+            return True
+        # People write a source with its folder, which a binary does not record.
+        sources = [base_name(unit) for unit in self.units if unit.endswith(".cu") and "*" not in unit]
+        return base_name(identity) in sources
+
+    def _covers_outcome(self, outcome: Outcome) -> bool:
         """What could not be read is accepted only by an entry that says so."""
-        if Outcome.UNKNOWN in (problem.outcome, self.outcome):
-            return problem.outcome is self.outcome or (self.outcome is None and bool(self.code))
-        return self.outcome is None or badness(problem.outcome) <= badness(self.outcome)
+        if Outcome.UNKNOWN in (outcome, self.outcome):
+            return outcome is self.outcome or (self.outcome is None and bool(self.code))
+        return self.outcome is None or badness(outcome) <= badness(self.outcome)
+
+    def _covers_package(self, package: str) -> bool:
+        from packaging.utils import canonicalize_name
+
+        return not self.package or _matches([canonicalize_name(self.package)], canonicalize_name(package))
+
+    def _covers_file(self, path: str) -> bool:
+        return not self.files or _matches(self.files, lasting_name(path.rstrip("/")), base_name(path), path)
+
+    def _covers_gpu(self, gpu: Gpu) -> bool:
+        if self.only and in_range(self.only)(gpu.capability):
+            return False
+        return not self.gpus or any(_is_gpu(name, gpu) for name in self.gpus)
 
 
 class Accepted:
-    """Remembers which entries were of use."""
+    """The entries of one file. It remembers which of them were of use."""
 
-    def __init__(self, entries: Iterable[Entry] = ()) -> None:
+    def __init__(self, entries: Iterable[AcceptedEntry] = ()) -> None:
         self.entries = tuple(entries)
-        self._used: set[Entry] = set()
+        self._used: set[AcceptedEntry] = set()
 
-    def covers(self, gpu: Gpu, problem: Problem, package: str = "", whole: bool = False) -> bool:
-        covering = [entry for entry in self.entries if entry.covers(gpu, problem, package, whole)]
-        self._used.update(covering)
-        return bool(covering)
+    def split(
+        self, findings: Iterable[Finding], package: str = "", whole: bool = False
+    ) -> tuple[list[Finding], list[Finding]]:
+        """What is left of the findings, and what of them is accepted."""
+        kept: list[Finding] = []
+        accepted: list[Finding] = []
+        for finding in findings:
+            entries = [entry for entry in self.entries if entry.covers_all_but_units(finding, package, whole)]
+            if not entries:
+                kept.append(finding)
+            elif not finding.units:
+                (accepted if self._covers(entries, finding, "") else kept).append(finding)
+            else:
+                units: dict[bool, list[UnitFacts]] = {False: [], True: []}
+                for unit in finding.units:
+                    units[self._covers(entries, finding, unit.identity)].append(unit)
+                if units[False]:
+                    kept.append(finding._replace(units=tuple(units[False])))
+                if units[True]:
+                    accepted.append(finding._replace(units=tuple(units[True])))
+        return kept, accepted
 
-    def used(self) -> list[Entry]:
+    def used(self) -> list[AcceptedEntry]:
         return [entry for entry in self.entries if entry in self._used]
 
     def stale(self) -> list[str]:
@@ -82,37 +112,30 @@ class Accepted:
             if entry not in self._used
         ]
 
+    def _covers(self, entries: Sequence[AcceptedEntry], finding: Finding, identity: str) -> bool:
+        covering = [entry for entry in entries if entry.covers_unit(identity)]
+        for entry in covering:
+            _log.info("%s on %s: %s accepted by %s", finding.location, finding.gpu, identity or "it is", entry.place)
+        self._used.update(covering)
+        return bool(covering)
 
-def package_key(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
 
-
-def requirement_key(requirement: str) -> str:
-    """The key of the package that a line such as `Torch[extra]==2.14` asks for."""
-    return package_key(re.split(r"[^\w.-]", requirement)[0])
+def catalogue_name(gpu: Gpu) -> str:
+    """The catalogue's name for a GPU, so that an entry outlives a change in how the fleet file spells it."""
+    model = find(gpu.name)
+    return model.name if model and model.capability == gpu.capability else gpu.name
 
 
 def _matches(patterns: Iterable[str], *names: str) -> bool:
     """Only `*` is special, as kernel and file names hold brackets."""
-    return any(
-        name == pattern or ("*" in pattern and fnmatchcase(name, re.sub(r"[?[]", r"[\g<0>]", pattern)))
-        for pattern in patterns
-        for name in names
-    )
-
-
-def _is_source(patterns: Iterable[str], identity: str) -> bool:
-    """People write a source with its folder, which a binary does not record."""
-    return identity.endswith(".cu") and _matches(
-        (base_name(each) for each in patterns if each.endswith(".cu") and "*" not in each),
-        base_name(identity),
-    )
-
-
-def catalogue_name(gpu: Gpu) -> str:
-    """The catalogue's, so that an entry outlives a change in how the fleet file spells it."""
-    model = find(gpu.name)
-    return model.name if model and model.capability == gpu.capability else gpu.name
+    for pattern in patterns:
+        if pattern in names:
+            return True
+        if "*" in pattern:
+            escaped = re.sub(r"[?[]", r"[\g<0>]", pattern)
+            if any(fnmatchcase(name, escaped) for name in names):
+                return True
+    return False
 
 
 def _is_gpu(name: str, gpu: Gpu) -> bool:

@@ -5,18 +5,18 @@ from yaml import Node
 from archgen._base.errors import at
 from archgen._base.text import read_text
 from archgen._base.yaml_nodes import Document, is_blank, without_title
-from archgen._check.accepted.entries import Entry
+from archgen._check.accepted.entries import AcceptedEntry
 from archgen._model.code import Outcome
 from archgen._model.fleet import in_range
 
 _MAX_MIB = 16
 _FILE_KEYS = ("version", "accept")
 _SYNONYMS = {"file": "files", "unit": "units", "source": "units", "sources": "units", "gpu": "gpus"}
-_ENTRY_KEYS = (*Entry._fields[:-1], *_SYNONYMS)
+_ENTRY_KEYS = (*AcceptedEntry._fields[:-1], *_SYNONYMS)
 _EXAMPLE = "see what `--accept-current FILE` writes"
 
 
-def read_entries(path: str) -> list[Entry]:
+def read_entries(path: str) -> list[AcceptedEntry]:
     document = Document(without_title(read_text(path, _MAX_MIB), _FILE_KEYS), path)
     if document.root is None or is_blank(document.root):
         return []
@@ -29,7 +29,7 @@ def read_entries(path: str) -> list[Entry]:
     return [_entry(document, node) for node in document.items(fields["accept"])] if "accept" in fields else []
 
 
-def _entry(document: Document, node: Node) -> Entry:
+def _entry(document: Document, node: Node) -> AcceptedEntry:
     fields: dict[str, Node] = {}
     for key, value in document.fields(node, "an entry", _ENTRY_KEYS).items():
         if fields.setdefault(_SYNONYMS.get(key, key), value) is not value:
@@ -54,17 +54,17 @@ def _entry(document: Document, node: Node) -> Entry:
     if text("only"):
         with at(document.place(fields["only"])):
             in_range(text("only"))
-    entry = Entry(
-        text("package"),
-        texts("files"),
-        texts("units"),
-        text("code").lower(),
-        outcomes.get(text("outcome").lower()),
-        text("extent").lower(),
-        texts("gpus"),
-        text("only"),
-        text("reason"),
-        document.place(node),
+    entry = AcceptedEntry(
+        package=text("package"),
+        files=texts("files"),
+        units=texts("units"),
+        code=text("code").lower(),
+        outcome=outcomes.get(text("outcome").lower()),
+        extent=text("extent").lower(),
+        gpus=texts("gpus"),
+        only=text("only"),
+        reason=text("reason"),
+        place=document.place(node),
     )
     if not (entry.package or entry.files or entry.units or entry.code):
         raise document.error(node, "this entry names no package, file, unit or code", _EXAMPLE)

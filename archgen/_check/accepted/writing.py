@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterable
 
 from archgen._catalog.libraries import lasting_name
-from archgen._check.accepted.entries import Entry, catalogue_name
-from archgen._model.audit import Audit, PackageReport
+from archgen._check.accepted.entries import AcceptedEntry, catalogue_name
+from archgen._model.answer import Answer
+from archgen._model.facts import Package
 from archgen._model.fleet import Gpu
-from archgen._model.report import Check
+from archgen._model.results import AuditResult, CheckResult, PackageCause
 
+_WIDEST_LIST = 90
 _HEADING = """\
 # Findings that `archgen --accept` lets pass. Say why in each `reason`.
 # An entry covers a finding if every one of its keys agrees; `*` matches any text in a name.
@@ -17,56 +19,66 @@ version: 1
 """
 
 
-def entries_for_check(check: Check) -> list[Entry]:
+def entries_for_check(result: CheckResult) -> list[AcceptedEntry]:
     """Unit by unit, so that another source file with the same fault is not let through."""
-    units: dict[tuple[Entry, Gpu], set[str]] = {}
-    for each in (finding for finding in check.findings if not finding.passes(check.policy)):
-        entry = Entry(
-            files=(lasting_name(str(each.location).rstrip("/")),), code=each.code.value, outcome=each.outcome
-        )
-        units.setdefault((entry, each.gpu), set()).update(unit.identity for unit in each.units)
-    return _merged((entry._replace(units=tuple(sorted(names))), gpu) for (entry, gpu), names in units.items())
+    identities: dict[tuple[AcceptedEntry, Gpu], set[str]] = {}
+    for finding in result.findings:
+        if finding.passes(result.policy):
+            continue
+        file = lasting_name(str(finding.location).rstrip("/"))
+        entry = AcceptedEntry(files=(file,), code=finding.cause.value, outcome=finding.outcome)
+        identities.setdefault((entry, finding.gpu), set()).update(unit.identity for unit in finding.units)
+    return _merged((entry._replace(units=tuple(sorted(units))), gpu) for (entry, gpu), units in identities.items())
 
 
-def entries_for_audit(audit: Audit) -> list[Entry]:
+def entries_for_audit(result: AuditResult) -> list[AcceptedEntry]:
     """By package and library: the units of other people's code change with every release."""
-
-    def entry(report: PackageReport) -> Entry:
-        cause = Entry(report.name, code=report.code, outcome=report.outcome)
-        files = tuple(sorted(set(map(lasting_name, report.files))))
-        return cause if report.whole else cause._replace(files=files, extent="part")
-
-    return _merged((entry(each), gpu.gpu) for gpu in audit.gpus for each in gpu.packages if not each.ok)
-
-
-def _merged(found: Iterable[tuple[Entry, Gpu]]) -> list[Entry]:
-    gpus: dict[Entry, set[str]] = {}
-    for entry, gpu in found:
-        gpus.setdefault(entry, set()).add(catalogue_name(gpu))
-    return sorted(entry._replace(gpus=tuple(sorted(names))) for entry, names in gpus.items())
+    entries = []
+    for row in result.rows:
+        for package in row.packages:
+            failing = [cause for cause in package.causes if cause.answer is not Answer.YES]
+            entries += ((_entry_for(package.package, cause), row.gpu) for cause in failing)
+    return _merged(entries)
 
 
-def accepted_text(entries: Iterable[Entry]) -> str:
+def accepted_text(entries: Iterable[AcceptedEntry]) -> str:
     lines = []
     for entry in entries:
-        values = {
-            key: value
-            for key, value in entry._asdict().items()
-            if key != "place" and (value or key == "reason")
-        }
-        for index, (key, value) in enumerate(values.items()):
-            lines.append(f"  {' ' if index else '-'} {key}:{_value(value)}")
-    return _HEADING + ("accept:\n" + "\n".join(lines) + "\n" if lines else "accept: []\n")
+        bullet = "-"
+        for key, value in entry._asdict().items():
+            if key == "reason" or (value and key != "place"):
+                lines.append(f"  {bullet} {key}:{_value(value)}\n")
+                bullet = " "
+    return _HEADING + ("accept:\n" + "".join(lines) if lines else "accept: []\n")
+
+
+def _entry_for(package: Package, cause: PackageCause) -> AcceptedEntry:
+    entry = AcceptedEntry(package=package.name, code=cause.cause.value, outcome=cause.outcome)
+    if cause.whole:
+        return entry
+    files = {lasting_name(str(finding.location)) for finding in cause.findings}
+    return entry._replace(files=tuple(sorted(files)), extent="part")
+
+
+def _merged(entries: Iterable[tuple[AcceptedEntry, Gpu]]) -> list[AcceptedEntry]:
+    """One entry for all the GPUs of which the same is said."""
+    gpus: dict[AcceptedEntry, set[str]] = {}
+    for entry, gpu in entries:
+        gpus.setdefault(entry, set()).add(catalogue_name(gpu))
+    return sorted(entry._replace(gpus=tuple(sorted(names))) for entry, names in gpus.items())
 
 
 def _value(value: object) -> str:
     if not isinstance(value, tuple):
         return f" {_scalar(str(value))}"
-    one_line = f" [{', '.join(map(_scalar, value))}]"
-    return one_line if len(one_line) <= 90 else "".join(f"\n      - {_scalar(each)}" for each in value)
+    on_one_line = f" [{', '.join(map(_scalar, value))}]"
+    if len(on_one_line) <= _WIDEST_LIST:
+        return on_one_line
+    return "".join(f"\n      - {_scalar(member)}" for member in value)
 
 
 def _scalar(text: str) -> str:
-    plain = re.fullmatch(r"\w([\w .+-]*\w)?", text, re.ASCII) and text.lower() != "null"
+    if re.fullmatch(r"\w([\w .+-]*\w)?", text, re.ASCII) and text.lower() != "null":
+        return text
     # Escaped as JSON, which YAML reads too; a lone surrogate has no spelling there.
-    return text if plain else json.dumps(re.sub("[^\0-\ud7ff\ue000-\uffff]", "*", text))
+    return json.dumps(re.sub("[^\0-\ud7ff\ue000-\uffff]", "*", text))

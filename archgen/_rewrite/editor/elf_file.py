@@ -1,4 +1,4 @@
-"""For objects and linked files alike: which containers may move, and what must follow them."""
+"""For objects and linked files alike: where containers go, and what must follow them."""
 
 import struct
 from bisect import bisect_right
@@ -8,14 +8,11 @@ from typing import NamedTuple
 from archgen._binary.formats import elf
 from archgen._binary.formats.elf import Elf
 from archgen._binary.formats.source import Source, Zeros
-from archgen._binary.units.unit import Unit
+from archgen._binary.units.unit import Host, Unit
+from archgen._binary.formats.references import SECTION_SYMBOL, WORD
 from archgen._model.code import OUTSIDE_SECTIONS
 from archgen._rewrite.editor.edit import Edit, LeftAloneError, container_after
 from archgen._rewrite.editor.splices import Splice, aligned, patch, size_of
-
-WORD = struct.Struct("<Q")
-_FIRST_RESERVED_INDEX = 0xFF00
-_SECTION_SYMBOL = 3
 
 
 class SectionHeader(NamedTuple):
@@ -54,130 +51,106 @@ class Place(NamedTuple):
 
 
 class ElfFile:
-    def __init__(self, layout: Elf, units: Sequence[Unit], edit: Edit) -> None:
-        header = layout.header
-        if reason := layout.why_rigid():
-            raise LeftAloneError(reason)
-        if header.section_count >= _FIRST_RESERVED_INDEX - len(layout.fatbin_sections) - len(units):
-            raise LeftAloneError("it has too many sections")
-        self.layout, self.source = layout, layout.source
-        self.table = Splice(header.sections_at, header.sections_at + header.section_count * elf.SECTION.size)
-        table = self.source.table(elf.SECTION, self.table.start, self.table.end - self.table.start)
-        self.headers = [SectionHeader(*each) for each in table]
+    """An ELF file with an edit in hand. `why_not_resizable` must have passed it."""
 
-        self.units = sorted(
-            (each for each in units if each.role not in OUTSIDE_SECTIONS),
-            key=lambda each: each.container.offset,
-        )
-        self._starts = [unit.container.offset for unit in self.units]
-        self.pointers = layout.pointers(from_anywhere=True)
-        self.movable = self._movable()
+    def __init__(self, host: Host, units: Sequence[Unit], edit: Edit) -> None:
+        assert isinstance(host.layout, Elf)
+        self.layout = host.layout
+        self.source = host.layout.source
+        self._references = host.references
+        header = self.layout.header
+        table_size = header.section_count * elf.SECTION.size
+        self.table = Splice(header.sections_at, header.sections_at + table_size)
+        rows = self.source.table(elf.SECTION, header.sections_at, table_size)
+        self.headers = [SectionHeader(*fields) for fields in rows]
+
         self.parcels: dict[int, list[NewContainer]] = {}  # by the index of each section that changes
-        for section in layout.fatbin_sections:
-            inside = [
-                unit for unit in self.units if 0 <= unit.container.offset - section.offset < section.size
-            ]
+        registered = [unit for unit in units if unit.role not in OUTSIDE_SECTIONS]
+        registered.sort(key=lambda unit: unit.container.offset)
+        for section in self.layout.fatbin_sections:
+            inside = [unit for unit in registered if 0 <= unit.container.offset - section.offset < section.size]
             if any(unit in edit for unit in inside):
-                self.parcels[layout.sections.index(section)] = [
-                    NewContainer(
-                        *unit.container[:2],
-                        container_after(unit, edit.get(unit)),
-                        unit.container.offset in self.movable,
-                    )
-                    for unit in inside
-                ]
+                index = self.layout.sections.index(section)
+                self.parcels[index] = [self._new_container(unit, edit) for unit in inside]
 
     def followers(
-        self, places: dict[int, Place], others: Callable[[int], int] = lambda section: 0
+        self, places: dict[int, Place], shift_of: Callable[[int], int] = lambda section: 0
     ) -> Iterator[Splice]:
-        """Each pointer and symbol, for containers at new places. `others` gives a section's shift."""
-        for pointer in self.pointers:
-            if pointer.word and pointer.target in places and pointer.target in self.movable:
-                address = places[pointer.target].address
-                if pointer.addend:
-                    base = 0 if pointer.symbol is None or self._is_section_symbol(pointer.addend) else address
-                    yield patch(pointer.addend, WORD.pack(address - base))
-                if self.layout.header.kind != elf.OBJECT_FILE:
-                    yield patch(pointer.word, WORD.pack(address))
-        for table in (each for each in self.headers if each.kind == elf.SYMTAB):
-            for number, symbol in enumerate(self.source.table(elf.SYMBOL, table.offset, table.size)):
-                name, info, other, section, value, size = symbol
-                place = Place(section, value + others(section))
-                if section in self.parcels and info & 0xF != _SECTION_SYMBOL:
-                    offset = self.headers[section].offset + value - self.headers[section].address
-                    if (start := self._container_of(offset)) in places:
-                        place = Place(places[start].section, places[start].address + offset - start)
-                if place != (section, value):
-                    yield patch(
-                        table.offset + number * elf.SYMBOL.size,
-                        elf.SYMBOL.pack(name, info, other, *place, size),
-                    )
+        """Patches for the pointers and symbols of containers at new places, and of sections that shifted."""
+        yield from self._pointer_patches(places)
+        for table in self.headers:
+            if table.kind == elf.SYMTAB:
+                yield from self._symbol_patches(table, places, shift_of)
 
-    def _movable(self) -> set[int]:
-        """The runtime finds a container only through its wrapper. Whatever else refers to one pins it."""
-        if {pointer.target for pointer in self.pointers if pointer.version} - {*self._starts}:
-            raise LeftAloneError("one of its wrappers does not point at a fat binary")
-        is_object, pinned = self.layout.header.kind == elf.OBJECT_FILE, set[int | None]()
-        for pointer in self.pointers:
-            symbolic = pointer.symbol is not None and not (
-                pointer.addend and is_object and self._can_follow(pointer.addend)
-            )
-            if pointer.target is not None and (not pointer.version or symbolic):
-                # Code refers to data by a negative addend, so the container after may be meant.
-                pinned |= {self._container_of(pointer.target), self._container_of(pointer.target + 4)}
-        for table in (each for each in self.headers if each.kind == elf.DYNSYM):
-            values = (
-                symbol[4] for symbol in self.source.table(elf.SYMBOL, table.offset, table.size) if symbol[3]
-            )
-            pinned |= {self._container_of(at) for at in map(self.layout.offset_of, values) if at is not None}
-        return {
-            pointer.target for pointer in self.pointers if pointer.target is not None and pointer.version
-        } - pinned
-
-    def _can_follow(self, addend_at: int) -> bool:
-        """Its symbol is the section's, or stands right at the container."""
-        return self._is_section_symbol(addend_at) or self.source.unpack(WORD, addend_at, "a relocation") == (
-            0,
+    def _new_container(self, unit: Unit, edit: Edit) -> NewContainer:
+        return NewContainer(
+            offset=unit.container.offset,
+            old_size=unit.container.size,
+            pieces=container_after(unit, edit.get(unit)),
+            movable=unit.container.offset in self._references.movable,
         )
 
-    def _is_section_symbol(self, addend_at: int) -> bool:
-        table = next(each for each in self.layout.sections if 0 <= addend_at - each.offset < each.size)
-        symbol = self.source.unpack(
-            elf.RELOCATION, addend_at + WORD.size - elf.RELOCATION.size, "a relocation"
-        )[2]
-        return self.layout.symbol(table, symbol)[1] & 0xF == _SECTION_SYMBOL
+    def _pointer_patches(self, places: dict[int, Place]) -> Iterator[Splice]:
+        references = self._references
+        for pointer in references.pointers:
+            if not pointer.word or pointer.target not in places or pointer.target not in references.movable:
+                continue
+            address = places[pointer.target].address
+            if pointer.addend:
+                # A symbol that stands at the container moves with it, so the addend stays 0.
+                is_absolute = pointer.symbol is None or references.counts_from_a_section(pointer.addend)
+                yield patch(pointer.addend, WORD.pack(address if is_absolute else 0))
+            if self.layout.header.kind != elf.OBJECT_FILE:
+                yield patch(pointer.word, WORD.pack(address))
 
-    def _container_of(self, offset: int) -> int | None:
-        index = bisect_right(self._starts, offset) - 1
-        inside = index >= 0 and offset < self._starts[index] + self.units[index].container.size
-        return self._starts[index] if inside else None
+    def _symbol_patches(
+        self, table: SectionHeader, places: dict[int, Place], shift_of: Callable[[int], int]
+    ) -> Iterator[Splice]:
+        for number, symbol in enumerate(self.source.table(elf.SYMBOL, table.offset, table.size)):
+            name, info, other, section, value, size = symbol
+            place = Place(section, value + shift_of(section))
+            if section in self.parcels and info & 0xF != SECTION_SYMBOL:
+                offset = self.headers[section].offset + value - self.headers[section].address
+                start = self._references.container_at(offset)
+                if start in places:
+                    place = Place(places[start].section, places[start].address + offset - start)
+            if place != (section, value):
+                moved_symbol = elf.SYMBOL.pack(name, info, other, *place, size)
+                yield patch(table.offset + number * elf.SYMBOL.size, moved_symbol)
 
 
-def packed(parcels: Sequence[NewContainer], start: int, end: float, alignment: int) -> dict[int, int] | None:
-    """For each container, the first offset at which it fits around those that stay; or None."""
-    staying = [each for each in parcels if not each.movable]
-    if any(each.size > each.old_size for each in staying):
-        raise LeftAloneError("a unit that must grow is referred to by more than its wrapper, or by nothing")
-    offsets = {each.offset: each.offset for each in staying}
-    cursors = [start, *(each.offset + each.size for each in staying)]
-    limits = [*(each.offset for each in staying), end]
-    for parcel in (each for each in parcels if each.movable):
-        spots = (start + aligned(cursor - start, max(alignment, 8)) for cursor in cursors)
-        span, spot = next(
-            ((n, spot) for n, spot in enumerate(spots) if spot + parcel.size <= limits[n]), (0, None)
-        )
-        if spot is None:
+def packed(
+    containers: Sequence[NewContainer], start: int, end: float, alignment: int
+) -> dict[int, int] | None:
+    """For each container, the first offset at which it fits around those that stay; None if one does not."""
+    staying = [container for container in containers if not container.movable]
+    if any(container.size > container.old_size for container in staying):
+        raise LeftAloneError("a unit that must grow cannot be moved")
+    offsets = {container.offset: container.offset for container in staying}
+    # The gaps before, between and after the containers that stay
+    gap_starts = [start, *(container.offset + container.size for container in staying)]
+    gap_ends = [*(container.offset for container in staying), end]
+    for container in containers:
+        if not container.movable:
+            continue
+        for gap, gap_start in enumerate(gap_starts):
+            offset = start + aligned(gap_start - start, max(alignment, 8))
+            if offset + container.size <= gap_ends[gap]:
+                offsets[container.offset] = offset
+                gap_starts[gap] = offset + container.size
+                break
+        else:
             return None
-        offsets[parcel.offset], cursors[span] = spot, spot + parcel.size
     return offsets
 
 
-def laid_out(parcels: Sequence[NewContainer], offsets: dict[int, int], start: int) -> list[Source]:
+def laid_out(containers: Sequence[NewContainer], offsets: dict[int, int], start: int) -> list[Source]:
     """The bytes from `start` to the end of the last of these containers."""
-    pieces, position = list[Source](), start
-    for parcel in sorted(parcels, key=lambda each: offsets[each.offset]):
-        pieces += (Zeros(offsets[parcel.offset] - position), *parcel.pieces)
-        position = offsets[parcel.offset] + parcel.size
+    pieces: list[Source] = []
+    position = start
+    for container in sorted(containers, key=lambda container: offsets[container.offset]):
+        pieces += (Zeros(offsets[container.offset] - position), *container.pieces)
+        position = offsets[container.offset] + container.size
     return pieces
 
 
@@ -186,4 +159,4 @@ def header_patches(sections_at: int, section_count: int) -> list[Splice]:
 
 
 def table_bytes(headers: Sequence[SectionHeader]) -> bytes:
-    return b"".join(elf.SECTION.pack(*each) for each in headers)
+    return b"".join(elf.SECTION.pack(*header) for header in headers)

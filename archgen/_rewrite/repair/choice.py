@@ -1,5 +1,6 @@
 """Which cubins to make for a binary, and with which ptxas."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -7,11 +8,14 @@ from archgen._binary.units.unit import Unit
 from archgen._model.code import CURED_BY_COMPILING, NATIVE, Image, Kind, Outcome, Role, badness
 from archgen._model.fleet import Fleet, Gpu
 from archgen._plan.from_ptx import cubin_from
-from archgen._plan.ptxas import Ptxas, how_to_get_one
-from archgen._rewrite.editor.hosts import why_fixed_in_size
+from archgen._plan.ptxas import Ptxas, install_command
+from archgen._binary.units.editable import why_not_editable
 from archgen._rewrite.editor.session import Candidate
 from archgen._rule import load
 from archgen._rule.links import loading
+
+
+_log = logging.getLogger(__name__)
 
 
 class Compilation(NamedTuple):
@@ -20,6 +24,10 @@ class Compilation(NamedTuple):
     cubin: Image
     ptxas: Ptxas
     gpus: frozenset[Gpu]  # that it cures
+
+    @property
+    def ptx_bytes(self) -> int:
+        return self.unit.entry_of(self.ptx).payload.image_size
 
 
 class Linking(NamedTuple):
@@ -30,71 +38,80 @@ class Linking(NamedTuple):
     ready: tuple[tuple[Unit, Image], ...]
 
 
-class Obstacle(NamedTuple):
+class Skipped(NamedTuple):
+    """A unit that some GPU would compile, and for which no cubin can be made."""
+
     unit: Unit
-    gpu: Gpu
     reason: str
+    install_command: str = ""  # that brings a ptxas which could
 
 
 class Choice(NamedTuple):
     compilations: list[Compilation]
     linkings: list[Linking]
-    obstacles: list[Obstacle]
+    skipped: list[Skipped]
 
 
 def needs_of(candidate: Candidate) -> dict[Unit, dict[Gpu, Image]]:
     """For each unit, the GPUs that would compile it or cannot, and the PTX that each would take."""
     needs: dict[Unit, dict[Gpu, Image]] = {}
-    for gpu in sorted(
-        candidate.fleet.gpus, key=lambda gpu: (gpu.capability, gpu.driver.parts if gpu.driver else ())
-    ):
-        for unit, answer in loading(candidate.binary.units, gpu).loads.items():
-            if answer.cause in CURED_BY_COMPILING and answer.image and not unit.is_empty():
-                needs.setdefault(unit, {})[gpu] = answer.image
+    for gpu in sorted(candidate.fleet.gpus, key=_oldest_first):
+        for unit, loaded in loading(candidate.binary.units, gpu).loads.items():
+            if loaded.cause in CURED_BY_COMPILING and loaded.image and not unit.is_empty():
+                needs.setdefault(unit, {})[gpu] = loaded.image
     return needs
 
 
 def choose(candidate: Candidate, needs: dict[Unit, dict[Gpu, Image]], compilers: Sequence[Ptxas]) -> Choice:
-    choice, fixed = Choice([], [], []), why_fixed_in_size(candidate.binary)
-    for unit, wanting in needs.items():
-        reason = fixed.get(unit) or "it has a concat group" * any(image.grouped for image in unit.images)
-        chosen = [] if reason else _compilations(unit, wanting, candidate.fleet, compilers)
-        choice.compilations.extend(chosen)
-        uncured = (gpu for gpu in wanting if not any(gpu in each.gpus for each in chosen))
-        choice.obstacles.extend(
-            Obstacle(unit, gpu, reason or _why_not(wanting[gpu], gpu, compilers)) for gpu in uncured
-        )
-    choice.linkings.extend(
-        each for each in _linkings(candidate, choice.compilations) if each.link not in fixed
-    )
-    return choice
+    binary = candidate.binary
+    compilations: list[Compilation] = []
+    skipped: list[Skipped] = []
+    for unit, ptx_by_gpu in needs.items():
+        if obstacle := why_not_editable(binary, growing=unit):
+            skipped.append(Skipped(unit, obstacle.reason))
+            continue
+        chosen = _compilations(unit, ptx_by_gpu, candidate.fleet, compilers)
+        compilations += chosen
+        for gpu, ptx in ptx_by_gpu.items():
+            if not any(gpu in compilation.gpus for compilation in chosen):
+                skipped.append(_without_a_compiler(unit, ptx, gpu, compilers))
+    for compilation in compilations:
+        ptxas, ptx, cubin = compilation.ptxas.path, compilation.ptx.target, compilation.cubin.target
+        _log.info("%s: %s: %s compiles %s to %s", binary.location, compilation.unit.name, ptxas, ptx, cubin)
+    return Choice(compilations, list(_linkings(candidate, compilations)), skipped)
+
+
+def _oldest_first(gpu: Gpu) -> tuple[object, ...]:
+    return gpu.capability, gpu.driver.parts if gpu.driver else ()
 
 
 def _compilations(
-    unit: Unit, wanting: dict[Gpu, Image], fleet: Fleet, compilers: Sequence[Ptxas]
+    unit: Unit, ptx_by_gpu: dict[Gpu, Image], fleet: Fleet, compilers: Sequence[Ptxas]
 ) -> list[Compilation]:
     """The oldest GPU first: a cubin serves only upwards, so under `cover: fewest` each is needed."""
     enough = NATIVE if fleet.policy.cover == "fewest" else (Outcome.EXACT,)
-    images, chosen = unit.images, list[Compilation]()
-    for gpu, ptx in wanting.items():
+    images = unit.images
+    chosen: list[Compilation] = []
+    for gpu, ptx in ptx_by_gpu.items():
         if load(images, gpu).outcome in enough:
             continue
-        offers = [
-            Compilation(unit, ptx, cubin, ptxas, frozenset())
-            for ptxas in compilers
-            if (cubin := cubin_from(ptx, gpu, ptxas.toolkit))
-            and _is_harmless(cubin, unit.images, images, fleet)
-        ]
+        offers = []
+        for ptxas in compilers:
+            cubin = cubin_from(ptx, gpu, ptxas.toolkit)
+            if cubin and _is_harmless(cubin, unit.images, images, fleet):
+                offers.append(Compilation(unit=unit, ptx=ptx, cubin=cubin, ptxas=ptxas, gpus=frozenset()))
         if offers:
-            chosen.append(
-                max(offers, key=lambda offer: offer.cubin.target)
-            )  # of equals, the first: the oldest
-            images = (*images, chosen[-1].cubin)
-    answers = {gpu: load(images, gpu) for gpu in wanting}
-    served = {gpu: answer.image for gpu, answer in answers.items() if answer.outcome in NATIVE}
-    return [
-        each._replace(gpus=frozenset(gpu for gpu in served if served[gpu] == each.cubin)) for each in chosen
-    ]
+            # Of equal offers, max takes the first, which is from the oldest ptxas.
+            best = max(offers, key=lambda offer: offer.cubin.target)
+            chosen.append(best)
+            images = (*images, best.cubin)
+
+    served_by: dict[Image | None, set[Gpu]] = {}
+    for gpu in ptx_by_gpu:
+        loaded = load(images, gpu)
+        if loaded.outcome in NATIVE:
+            served_by.setdefault(loaded.image, set()).add(gpu)
+    return [offer._replace(gpus=frozenset(served_by.get(offer.cubin, ()))) for offer in chosen]
 
 
 def _is_harmless(cubin: Image, original: Sequence[Image], images: Sequence[Image], fleet: Fleet) -> bool:
@@ -102,39 +119,51 @@ def _is_harmless(cubin: Image, original: Sequence[Image], images: Sequence[Image
     if any(image.target == cubin.target for image in images):
         return False
     for gpu in fleet.gpus:
-        first, now, after = (load(each, gpu) for each in (original, images, (*images, cubin)))
-        if badness(after.outcome) > badness(now.outcome) or (first.outcome in NATIVE and after != first):
+        at_first = load(original, gpu)
+        with_the_cubin = load((*images, cubin), gpu)
+        if badness(with_the_cubin.outcome) > badness(load(images, gpu).outcome):
+            return False
+        if at_first.outcome in NATIVE and with_the_cubin != at_first:
             return False
     return True
 
 
-def _why_not(ptx: Image, gpu: Gpu, compilers: Sequence[Ptxas]) -> str:
-    if any(cubin_from(ptx, gpu, each.toolkit) for each in compilers):
-        return f"a cubin for {gpu} from this ptxas would break a row with an older driver"
-    return how_to_get_one(ptx, gpu)
+def _without_a_compiler(unit: Unit, ptx: Image, gpu: Gpu, compilers: Sequence[Ptxas]) -> Skipped:
+    if any(cubin_from(ptx, gpu, ptxas.toolkit) for ptxas in compilers):
+        return Skipped(unit, f"a cubin for {gpu} from this ptxas would break a row with an older driver")
+    code = f"{ptx.target} from CUDA {ptx.cuda}" if ptx.cuda else str(ptx.target)
+    if command := install_command(ptx, gpu):
+        return Skipped(unit, f"{gpu} needs another ptxas for {code}", command)
+    return Skipped(unit, f"no ptxas reads {code} and makes a cubin that {gpu} loads on driver {gpu.driver}")
 
 
 def _linkings(candidate: Candidate, compilations: list[Compilation]) -> Iterator[Linking]:
     """Which of several links took a unit is not recorded, so then the driver is left to link at load."""
-    units = candidate.binary.units
-    links = [unit for unit in units if unit.role is Role.LINK]
+    relocatable = [unit for unit in candidate.binary.units if unit.role is Role.RELOCATABLE]
+    links = [unit for unit in candidate.binary.units if unit.role is Role.LINK]
+    if len(links) != 1 or why_not_editable(candidate.binary, growing=links[0]):
+        return
+    link = links[0]
+    # nvlink leaves an empty cubin for a target that none of its inputs has; the new one replaces it.
+    real_images = [image for image in link.images if not link.is_empty(image)]
     by_cubin: dict[tuple[Image, Ptxas], list[Compilation]] = {}
-    for each in (each for each in compilations if each.unit.role is Role.RELOCATABLE and len(links) == 1):
-        by_cubin.setdefault((each.cubin, each.ptxas), []).append(each)
+    for compilation in compilations:
+        if compilation.unit.role is Role.RELOCATABLE:
+            by_cubin.setdefault((compilation.cubin, compilation.ptxas), []).append(compilation)
     for (cubin, ptxas), compiled in by_cubin.items():
-        done, gpu = {each.unit for each in compiled}, Gpu("", cubin.target.capability)
-        others = {
-            unit: load(unit.images, gpu)
-            for unit in units
-            if unit.role is Role.RELOCATABLE and unit not in done
-        }
-        ready = tuple(
-            (unit, answer.image)
-            for unit, answer in others.items()
-            if answer.image and answer.chose(Kind.CUBIN)
-        )
-        complete = all(answer.chose(Kind.CUBIN) or unit.is_empty() for unit, answer in others.items())
-        # nvlink leaves an empty cubin for a target that none of its inputs has; the new one replaces it.
-        real = [image for image in links[0].images if not links[0].is_empty(image)]
-        if ptxas.nvlink and complete and _is_harmless(cubin, real, real, candidate.fleet):
-            yield Linking(links[0], tuple(compiled), ready)
+        compiled_units = {compilation.unit for compilation in compiled}
+        ready = _cubins_at_hand([unit for unit in relocatable if unit not in compiled_units], cubin)
+        if ready is not None and ptxas.nvlink and _is_harmless(cubin, real_images, real_images, candidate.fleet):
+            yield Linking(link=link, compiled=tuple(compiled), ready=ready)
+
+
+def _cubins_at_hand(units: list[Unit], new_cubin: Image) -> tuple[tuple[Unit, Image], ...] | None:
+    """The cubins of these units that can be linked with the new one; None if a unit with code has none."""
+    cubins = []
+    for unit in units:
+        loaded = load(unit.images, Gpu("", new_cubin.target.capability))
+        if loaded.image and loaded.chose(Kind.CUBIN):
+            cubins.append((unit, loaded.image))
+        elif not unit.is_empty():
+            return None
+    return tuple(cubins)

@@ -22,7 +22,7 @@ from archgen._binary.units.unit import Unit
 from archgen._model.code import Image, Role
 from archgen._rewrite.editor.edit import Addition, LeftAloneError
 from archgen._rewrite.repair.choice import Compilation, Linking
-from archgen._rewrite.repair.options import Options, parse_options
+from archgen._rewrite.repair.options import PtxasOptions, parse_options
 
 _FIRST_THAT_IMPLIES_ZSTD = 13  # any driver that loads its cubins also unpacks zstd
 _DIGEST_SIZE = 32
@@ -45,15 +45,12 @@ class CubinCompiler:
         for process in list(self._running):
             process.kill()
 
-    def compile(self, job: Compilation) -> Addition:
-        flags = [
-            f"-arch={job.cubin.target}",
-            "-m64",
-            *options_of(job).known,
-            *["-c"] * (job.unit.role is Role.RELOCATABLE),
-        ]
-        source = job.unit.host.layout.source
-        payload = job.unit.entry_of(job.ptx).payload
+    def compile(self, order: Compilation) -> Addition:
+        flags = [f"-arch={order.cubin.target}", "-m64", *options_of(order).known]
+        if order.unit.role is Role.RELOCATABLE:
+            flags.append("-c")
+        source = order.unit.host.layout.source
+        payload = order.unit.entry_of(order.ptx).payload
 
         def write_input(folder: Path) -> list[str]:
             with open(folder / "unit.ptx", "wb") as file:
@@ -61,35 +58,38 @@ class CubinCompiler:
             return ["unit.ptx"]
 
         content = source.chunks(payload.offset, payload.offset + payload.size)
-        return self._made(job, job.ptxas.path, flags, content, write_input)
+        return self._made(order, order.ptxas.path, flags, content, write_input)
 
-    def link(self, job: Linking, compiled: Sequence[Addition]) -> Addition:
-        first = job.compiled[0]
-        entries = [*(each.entry for each in compiled), *(_entry(unit, image) for unit, image in job.ready)]
+    def link(self, order: Linking, compiled: Sequence[Addition]) -> Addition:
+        first = order.compiled[0]
+        entries = [*(addition.entry for addition in compiled), *(_entry(unit, image) for unit, image in order.ready)]
 
         def write_input(folder: Path) -> list[str]:
             for number, entry in enumerate(entries):
                 (folder / f"{number}.cubin").write_bytes(_image_in(entry))
             return [f"{number}.cubin" for number in range(len(entries))]
 
-        flags = ["-m64", f"--arch={first.cubin.target}", *["-g"] * ("-g" in options_of(first).known)]
+        flags = ["-m64", f"--arch={first.cubin.target}"]
+        if "-g" in options_of(first).known:
+            flags.append("-g")
         content = (chunk for entry in entries for chunk in entry.chunks(0, entry.size))
         return self._made(first, first.ptxas.nvlink or "", flags, content, write_input)
 
     def _made(
         self,
-        job: Compilation,
+        order: Compilation,
         program: str,
         flags: list[str],
         content: Iterable[bytes],
         write_input: Callable[[Path], list[str]],
     ) -> Addition:
-        origin = _origin(job)
-        packing = ZSTD if job.ptxas.toolkit.release.major >= _FIRST_THAT_IMPLIES_ZSTD else LZ4
-        key = hashlib.sha256(repr((job.ptxas.banner, flags, origin.name, origin.flags, packing)).encode())
+        origin = _origin(order)
+        packing = ZSTD if order.ptxas.toolkit.release.major >= _FIRST_THAT_IMPLIES_ZSTD else LZ4
+        key = hashlib.sha256(repr((order.ptxas.banner, flags, origin.name, origin.flags, packing)).encode())
         for chunk in content:
             key.update(chunk)
-        path, image = os.path.join(self._folder, key.hexdigest()), job.cubin._replace(zstd=packing == ZSTD)
+        path = os.path.join(self._folder, key.hexdigest())
+        image = order.cubin._replace(zstd=packing == ZSTD)
         if entry := _from_cache(path):
             self.cached += 1
             return Addition(image, entry)
@@ -124,21 +124,19 @@ class CubinCompiler:
         lines = process.communicate()[0].decode(errors="replace").splitlines()
         self._running.discard(process)
         if process.returncode:
-            ending = (
-                "it was killed; with too little memory, lower -j"
-                if process.returncode < 0
-                else f"exit code {process.returncode}"
-            )
-            said = next((line for line in lines if "error" in line or "fatal" in line), ending)
-            raise LeftAloneError(f"{os.path.basename(command[0])} failed: {shortened(said, 200)}")
+            ending = f"exit code {process.returncode}"
+            if process.returncode < 0:
+                ending = "it was killed; with too little memory, lower -j"
+            message = next((line for line in lines if "error" in line or "fatal" in line), ending)
+            raise LeftAloneError(f"{os.path.basename(command[0])} failed: {shortened(message, 200)}")
 
 
-def options_of(job: Compilation) -> Options:
-    return parse_options(_origin(job).options)
+def options_of(order: Compilation) -> PtxasOptions:
+    return parse_options(_origin(order).options)
 
 
-def _origin(job: Compilation) -> Origin:
-    return fatbin.origin_of(job.unit.host.layout.source, job.unit.entry_of(job.ptx))
+def _origin(order: Compilation) -> Origin:
+    return fatbin.origin_of(order.unit.host.layout.source, order.unit.entry_of(order.ptx))
 
 
 def _entry(unit: Unit, image: Image) -> Source:
@@ -156,10 +154,8 @@ def _from_cache(path: str) -> Source | None:
     """It goes into someone's library, so it is not taken on trust."""
     with suppress(DamageError):
         file = FileSource(path)
-        entry, digest = (
-            Slice(file, _DIGEST_SIZE, file.size - _DIGEST_SIZE, "a cached cubin"),
-            hashlib.sha256(),
-        )
+        entry = Slice(file, _DIGEST_SIZE, file.size - _DIGEST_SIZE, "a cached cubin")
+        digest = hashlib.sha256()
         for chunk in entry.chunks(0, entry.size):
             digest.update(chunk)
         if digest.digest() == file.read(0, _DIGEST_SIZE):

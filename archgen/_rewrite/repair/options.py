@@ -21,15 +21,17 @@ _IRRELEVANT = re.compile(
 _VALUE = re.compile(r"\w[\w,]*", re.ASCII)
 
 
-class Options(NamedTuple):
+class PtxasOptions(NamedTuple):
     known: tuple[str, ...]
     unknown: tuple[str, ...]
 
 
-def parse_options(text: str) -> Options:
-    known, unknown = list[str](), list[str]()
+def parse_options(text: str) -> PtxasOptions:
+    known: list[str] = []
+    unknown: list[str] = []
     for option in re.split(r"\s+(?=-)", text.strip("\0 \t\n")):
-        flag, value = (*re.split(r"\s*=\s*|\s+", option, maxsplit=1), "")[:2]
+        flag, *values = re.split(r"\s*=\s*|\s+", option, maxsplit=1)
+        value = "".join(values)
         name = flag.lstrip("-") if flag.startswith("-") else ""
         if _SWITCHES.fullmatch(name) and not value:
             known.append(flag)
@@ -37,4 +39,4 @@ def parse_options(text: str) -> Options:
             known.append(f"{flag}={value}")
         elif option and not _IRRELEVANT.fullmatch(name):
             unknown.append(option)
-    return Options(tuple(known), tuple(unknown))
+    return PtxasOptions(tuple(known), tuple(unknown))

@@ -1,0 +1,60 @@
+"""What a file's constant strings and notes show: libraries that it opens, a compiler, a compatibility driver."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from archgen._base.errors import ArchgenError
+from archgen._binary.formats.layout import Layout
+from archgen._binary.units.reader import Binary
+from archgen._catalog.libraries import base_name, nvidia_library_named, version_in
+from archgen._model.facts import CompatDriver, RuntimeCompiler
+from archgen._model.versions import Release, parse_release
+
+MATHS_BITCODE = "libdevice.10.bc"  # which every compiler for NVIDIA GPUs links
+
+_OPENED_BY_NAME = re.compile(
+    rb"lib(?:(?:cudart|cublas(?:Lt)?|cudnn|nvrtc)\.so(?:\.\d+)?|device\.10\.bc)(?=\0)"
+)
+_RELEASE = re.compile(rb"Cuda compilation tools, release (\d{1,2}\.\d{1,2}),")
+_PTXAS_NAME = re.compile(r"ptxas(-\w+)?(\.exe)?")
+_COMPAT_NOTE = ".note.cuda.fwd_compatibility"
+_CHUNK = 1 << 20
+_OVERLAP = 64
+
+
+def libraries_named_in(layout: Layout) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(match[0].decode() for match in _matches(layout, _OPENED_BY_NAME)))
+
+
+def compiler_in(binary: Binary) -> RuntimeCompiler | None:
+    file_name = base_name(binary.location.path)
+    name = binary.own_name or file_name
+    library = nvidia_library_named(name)
+    # NVRTC's own name has only the major version, and that of its built-ins has both.
+    if library and library.stem == "nvrtc-builtins" and (version := version_in(name)):
+        return RuntimeCompiler("NVRTC", Release(*version))
+    if binary.layout and _PTXAS_NAME.fullmatch(file_name):
+        for match in _matches(binary.layout, _RELEASE):
+            return RuntimeCompiler("ptxas", parse_release(match[1].decode()))
+    return None
+
+
+def compat_driver_in(layout: Layout) -> CompatDriver | None:
+    for section in layout.sections:
+        if section.name != _COMPAT_NOTE:
+            continue
+        note = re.search(rb"\{.*\}", layout.source.peek(section.offset, min(section.size, _CHUNK)))
+        try:
+            fields = json.loads(note[0] if note else b"")
+            return CompatDriver(parse_release(fields["CUDA version"]), tuple(map(int, fields["driver"])))
+        except (ValueError, KeyError, TypeError, AttributeError, ArchgenError):
+            continue  # a note of another form says nothing that archgen can use
+    return None
+
+
+def _matches(layout: Layout, pattern: re.Pattern[bytes]) -> Iterator[re.Match[bytes]]:
+    for section in layout.sections:
+        if section.name in (".rodata", ".rdata"):
+            for start in range(0, section.size, _CHUNK):
+                yield from pattern.finditer(layout.source.peek(section.offset + start, _CHUNK + _OVERLAP))

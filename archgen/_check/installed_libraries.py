@@ -1,0 +1,39 @@
+"""Which major versions of the CUDA runtime, cuBLAS and cuDNN are installed, and which of them a file lacks."""
+
+from archgen._binary.survey import Survey
+from archgen._catalog.libraries import base_name, nvidia_library_named, version_in
+from archgen._model.facts import FileFacts, NvidiaLibrary
+from archgen._model.location import Location
+from archgen._model.steps import InstallLibrary
+
+_VERSIONED = ("cudart", "cublas", "cublasLt", "cudnn")
+
+
+class InstalledLibraries:
+    """Each container image has its own, and all that lies outside images shares one set."""
+
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+        self._majors: dict[tuple[Location | None, NvidiaLibrary], set[int]] = {}
+        for file in survey.files:
+            if versioned := _versioned(file.own_name or base_name(file.location.path)):
+                library, major = versioned
+                self._majors.setdefault((survey.image_of(file.location), library), set()).add(major)
+
+    def missing_for(self, file: FileFacts) -> list[InstallLibrary]:
+        """Each library that the file needs, and of which only other major versions are installed."""
+        wanted: dict[NvidiaLibrary, set[int]] = {}
+        for library, major in filter(None, map(_versioned, (*file.links, *file.opens))):
+            wanted.setdefault(library, set()).add(major)
+        missing = []
+        for library, majors in wanted.items():
+            installed = self._majors.get((self._survey.image_of(file.location), library), set())
+            if installed and installed.isdisjoint(majors):
+                missing.append(InstallLibrary(library.product, max(majors), tuple(sorted(installed))))
+        return missing
+
+
+def _versioned(name: str) -> tuple[NvidiaLibrary, int] | None:
+    library = nvidia_library_named(name)
+    version = version_in(name)
+    return (library, version[0]) if library and version and library.stem in _VERSIONED else None

@@ -1,0 +1,148 @@
+"""The steps of a remedy, as values. `_check/remedies.py` chooses them, and `_render/remedies.py` words them.
+
+A remedy is a tuple of steps, of which any one will do.
+"""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from archgen._model.code import Gencode
+from archgen._model.versions import Capability, Driver, Release
+
+
+class Advice(Enum):
+    """A step that needs no further detail."""
+
+    # For whoever builds the code
+    COMPRESS_WITH_LZ4 = auto()
+    BUILD_WITHOUT_CONCAT = auto()
+    USE_ONE_TOOLKIT = auto()
+    CHECK_THE_LINKED_FILE = auto()
+    CHECK_THE_BUILD_USES_CUDA = auto()
+    CHECK_THE_RESULT = auto()
+
+    # For whoever installs it
+    REINSTALL_UNPRUNED = auto()
+    KEEP_THE_JIT_CACHE = auto()
+    USE_THE_PROJECTS_INDEX = auto()
+    USE_AN_OLDER_BASE_IMAGE = auto()
+    CHECK_THE_ENVIRONMENT = auto()
+    AUDIT_A_BUILT_WHEEL = auto()
+
+    # For a file that was not read
+    GET_THE_FILE_AGAIN = auto()
+    UPGRADE_ARCHGEN = auto()
+    EXTRACT_FROM_THE_ARCHIVE = auto()
+
+    # For the fleet file
+    STATE_THE_CUDA_LEVEL = auto()
+    CORRECT_THE_DRIVER = auto()
+
+    # Options, which not every verb has
+    IGNORE = auto()
+    IGNORE_BOTH_NAMES = auto()
+    IGNORE_LESS = auto()
+    LENIENT = auto()
+
+
+class Rebuild(NamedTuple):
+    """Compile one more cubin."""
+
+    gencode: Gencode
+    releases: tuple[Release, ...]  # the toolkits to change to; empty if the one that built the code will do
+    with_lz4: bool
+    in_device_link: bool
+
+
+class RebuildAsPlanned(NamedTuple):
+    flags: tuple[str, ...]
+
+
+class RebuildWithToolkit(NamedTuple):
+    releases: tuple[Release, ...]
+
+
+class RegeneratePtx(NamedTuple):
+    """For PTX that a program keeps as text, which no -gencode flag reaches."""
+
+    newest_release: Release
+
+
+class LeaveGpusOut(NamedTuple):
+    """The source is written for these capabilities, and is not likely to compile for others."""
+
+    written_for: tuple[Capability, ...]
+
+
+class Repair(NamedTuple):
+    after_installing: bool = False  # the file is now inside something that `repair` does not rewrite
+    leaves_failures: bool = False  # the package has other findings on this row, which a repair does not cure
+
+
+class UpdateDriver(NamedTuple):
+    cuda: Release
+    driver: Driver | None  # None for a Jetson, and for a release that is newer than archgen's table
+    is_jetson: bool = False
+    then_compiles: bool = False  # on the new driver the code loads, but only by JIT
+
+
+class InstallCompat(NamedTuple):
+    """Install NVIDIA's forward-compatibility package for this release."""
+
+    cuda: Release
+    then_compiles: bool = False
+
+
+class InstallRelease(NamedTuple):
+    """Install another release of the package: one for this capability, from a toolkit within the bounds."""
+
+    capability: Capability
+    oldest_toolkit: Release | None = None
+    newest_toolkit: Release | None = None
+    product: str = ""  # NVIDIA's name for it, where the finding does not name the package
+
+
+class InstallBuildFor(NamedTuple):
+    """Install the package's build for another major version of CUDA."""
+
+    cuda_major: int
+
+
+class InstallLibrary(NamedTuple):
+    product: str
+    major: int
+    installed_majors: tuple[int, ...]
+
+
+class BuildFromSource(NamedTuple):
+    package: str
+    widen: bool
+
+
+class UseOtherCpu(NamedTuple):
+    built_for: str
+    needed: str
+
+
+class Unpack(NamedTuple):
+    command: str
+
+
+Step = (
+    Advice
+    | Rebuild
+    | RebuildAsPlanned
+    | RebuildWithToolkit
+    | RegeneratePtx
+    | LeaveGpusOut
+    | Repair
+    | UpdateDriver
+    | InstallCompat
+    | InstallRelease
+    | InstallBuildFor
+    | InstallLibrary
+    | BuildFromSource
+    | UseOtherCpu
+    | Unpack
+)
+Remedy = tuple[Step, ...]
