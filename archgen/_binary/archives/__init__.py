@@ -1,1 +1,1 @@
-"""Files out of folders, archives, packages and images, and back into them."""
+"""Read the files in folders, archives, packages and container images, and write zips and RECORD files."""

@@ -1,4 +1,4 @@
-"""What every kind of container gives to the walk."""
+"""The items that every kind of archive yields, and the limits and names that their readers share."""
 
 import re
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from archgen._binary.formats.source import Source
 
 MAX_MEMBER = 64 << 30
 MAX_NESTING = 4
-SKOPEO_MARK = b"Directory Transport"  # starts the file `version`
+SKOPEO_MARK = b"Directory Transport"  # how the file `version` starts in a skopeo `dir:` folder
 
 _IMAGE_PART = re.compile(
     r"blobs(/.*)?|[0-9a-f]{64}(\.json|\.tar(\.gz)?|/.*)?|sha256:\w+"
@@ -17,16 +17,19 @@ _IMAGE_PART = re.compile(
 
 
 class Item(NamedTuple):
-    """A file or a link in a container. In a stream, it can be opened only until the next is asked for."""
+    """A file, link or folder in an archive.
+
+    In a compressed tar file, an item can be opened only until the next item is asked for.
+    """
 
     path: str
-    open: Callable[[], Source] | None = None
+    open: Callable[[], Source] | None = None  # None for a link or a folder
     link: str = ""  # where a link leads
-    hard: bool = False  # then `link` counts from the container's root, and not from the item's folder
+    hard: bool = False  # a hard link's `link` counts from the archive's root, and not from the item's folder
 
 
 def may_be_an_image_part(path: str) -> bool:
-    """Whether a file of this name, in an archive or a folder, may be one of a container image's own."""
+    """Whether a file at this path in an archive or a folder may be a container image's blob or manifest."""
     return bool(_IMAGE_PART.fullmatch(path))
 
 

@@ -1,9 +1,8 @@
-"""Open any container: its items, or the images that it holds."""
+"""Open an archive or a package of any supported format, and get its items or its container images."""
 
 import os
 import posixpath
 from collections.abc import Iterator
-from functools import partial
 
 from archgen._binary.archives import ar, tars
 from archgen._binary.archives.folders import resolve
@@ -14,16 +13,18 @@ from archgen._binary.archives.zips import Archive
 from archgen._binary.formats.sniff import COMPRESSED, HEAD, Form, sniff
 from archgen._binary.formats.source import BytesSource, DamageError, FileSource, Source
 
-_MOST_IMAGE_FILES = 100_000
+_MAX_IMAGE_FILES = 100_000
 
 
 def form_within(source: Source, form: Form) -> Form | None:
-    """What a compressed file holds."""
+    """The format of what a compressed file holds."""
     with as_damage("its compressed data is cut short or corrupt"):
         return sniff(BytesSource(decompressing(source, form).read(HEAD)), "")
 
 
 def images_of_layout(folder: str) -> list[ContainerImage]:
+    """The images in a folder that is an OCI layout or a skopeo `dir:` image."""
+
     def blob(path: str) -> Source | None:
         inside = os.path.join(folder, posixpath.normpath(f"/{path}").lstrip("/"))
         return FileSource(inside) if os.path.isfile(inside) else None
@@ -32,17 +33,18 @@ def images_of_layout(folder: str) -> list[ContainerImage]:
 
 
 def images_of_tar(source: Source, form: Form) -> tuple[list[ContainerImage], Iterator[Item]]:
-    """And what else the file holds beside them."""
-    if form in COMPRESSED:  # the manifest comes last, so an image is first unpacked into one temporary file
-        first = next((item.path for item in tars.items(source) if item.path), "")
-        if not may_be_an_image_part(first):
+    """The container images in a tar file, if it has any, and the other items that lie beside them."""
+    if form in COMPRESSED:
+        first_path = next((item.path for item in tars.items(source) if item.path), "")
+        if not may_be_an_image_part(first_path):
             return [], iter(())
-        source = Spool(chunks_of(decompressing(source, form)))
-    others = (item for item in tars.items(source) if not may_be_an_image_part(item.path))
-    return images_in(_blobs(source)), others
+        # The manifest comes last, so an image is first decompressed into one temporary file.
+        source = _decompressed(source, form)
+    return images_in(_blobs(source)), _items_beside_images(source)
 
 
 def items_of(source: Source, form: Form, name: str) -> Iterator[Item]:
+    """The items of an archive or a package. A compressed file that is not a tar file has one item."""
     if form is Form.DEB:
         return _deb_items(source)
     if form is Form.ZIP:
@@ -51,26 +53,37 @@ def items_of(source: Source, form: Form, name: str) -> Iterator[Item]:
     if form is Form.TAR or form_within(source, form) is Form.TAR:
         return _tar_items(source)
     inner_name = posixpath.splitext(posixpath.basename(name))[0]
-    return iter([Item(inner_name, lambda: Spool(chunks_of(decompressing(source, form))))])
+    return iter([Item(inner_name, open=lambda: _decompressed(source, form))])
+
+
+def _decompressed(source: Source, form: Form) -> Spool:
+    return Spool(chunks_of(decompressing(source, form)))
+
+
+def _items_beside_images(source: Source) -> Iterator[Item]:
+    return (item for item in tars.items(source) if not may_be_an_image_part(item.path))
 
 
 def _blobs(source: Source) -> Blobs:
-    """`docker save` links a layer that two images share."""
-    found: dict[str, Item] = {}
+    """Index a tar file's image parts. Links are followed, as `docker save` links a shared layer."""
+    parts: dict[str, Item] = {}
     try:
         for item in tars.items(source):
-            if may_be_an_image_part(item.path) and len(found) < _MOST_IMAGE_FILES:
-                found[item.path] = item
+            if may_be_an_image_part(item.path) and len(parts) < _MAX_IMAGE_FILES:
+                parts[item.path] = item
     except DamageError:
-        if "manifest.json" in found or "oci-layout" in found:
+        # If this is no image, the damage is reported later, when the tar file's items are read.
+        if "manifest.json" in parts or "oci-layout" in parts:
             raise
 
     def link_at(path: str) -> str | None:
-        item = found.get(path)
-        return ("/" * item.hard + item.link) if item and item.link else None
+        item = parts.get(path)
+        if not item or not item.link:
+            return None
+        return f"/{item.link}" if item.hard else item.link
 
     def blob(path: str) -> Source | None:
-        item = found.get(resolve(path, link_at))
+        item = parts.get(resolve(path, link_at))
         return item.open() if item and item.open else None
 
     return blob
@@ -84,13 +97,16 @@ def _tar_items(source: Source) -> Iterator[Item]:
 
 
 def _deb_items(source: Source) -> Iterator[Item]:
-    """As `dpkg-deb --raw-extract` lays them out."""
+    """A Debian package's control file and data, under the paths that `dpkg-deb --raw-extract` gives them."""
     has_data = False
     for name, member in ar.members(source):
-        if isinstance(member, Source) and name.startswith("control.tar"):
-            control = (item for item in tars.items(member) if item.path == "control")
-            yield from (item._replace(path="DEBIAN/control") for item in control)
-        elif isinstance(member, Source) and name.startswith("data.tar"):
+        if not isinstance(member, Source):
+            continue
+        if name.startswith("control.tar"):
+            for item in tars.items(member):
+                if item.path == "control":
+                    yield item._replace(path="DEBIAN/control")
+        elif name.startswith("data.tar"):
             has_data = True
             yield from tars.items(member)
     if not has_data:
@@ -98,11 +114,14 @@ def _deb_items(source: Source) -> Iterator[Item]:
 
 
 def _conda_items(archive: Archive) -> Iterator[Item]:
-    parts = {each.filename.partition("-")[0]: partial(archive.open, each) for each in archive.members}
-    if "pkg" not in parts:
+    """A `.conda` package's index.json from its info-*.tar.zst, and its files from its pkg-*.tar.zst."""
+    by_prefix = {member.filename.partition("-")[0]: member for member in archive.members}
+    if "pkg" not in by_prefix:
         raise DamageError("it has no pkg-*.tar.zst, so it is not a conda package")
-    if "info" in parts:
-        yield from (item for item in tars.items(parts["info"]()) if item.path == "info/index.json")
-    files = parts["pkg"]()
+    if "info" in by_prefix:
+        for item in tars.items(archive.open(by_prefix["info"])):
+            if item.path == "info/index.json":
+                yield item
+    files = archive.open(by_prefix["pkg"])
     yield from tars.items(files)
     files.verify()

@@ -8,27 +8,32 @@ from collections.abc import Iterator, Mapping
 
 from archgen._binary.formats.source import DamageError, Source
 
-Stamp = tuple[str, str]  # a hash and a size, as a row has them
+Stamp = tuple[str, str]  # a file's hash and size, spelled as in a row of a RECORD
 
 
 def stamp_of(source: Source) -> Stamp:
+    """The hash and size that a RECORD lists for a file with these bytes."""
     digest = hashlib.sha256()
     for chunk in source.chunks(0, source.size):
         digest.update(chunk)
-    return f"sha256={base64.urlsafe_b64encode(digest.digest()).decode().rstrip('=')}", str(source.size)
+    encoded = base64.urlsafe_b64encode(digest.digest()).decode().rstrip("=")
+    return f"sha256={encoded}", str(source.size)
 
 
 def rows_of(record: bytes) -> Iterator[list[str]]:
+    """Yield the fields of each row that is not blank: normally a path, a hash and a size."""
+    text = record.decode("utf-8", "surrogateescape")
     try:
-        yield from filter(
-            None, csv.reader(io.StringIO(record.decode("utf-8", "surrogateescape"), newline=""))
-        )
+        yield from filter(None, csv.reader(io.StringIO(text, newline="")))
     except csv.Error as error:
         raise DamageError(f"its RECORD is corrupt ({error})") from None
 
 
 def restamped(record: bytes, stamps: Mapping[str, Stamp]) -> bytes:
-    page = io.StringIO()
-    writer = csv.writer(page, lineterminator="\r\n" if b"\r\n" in record else "\n")
-    writer.writerows([row[0], *stamps[row[0]]] if row[0] in stamps else row for row in rows_of(record))
-    return page.getvalue().encode("utf-8", "surrogateescape")
+    """A RECORD with a new hash and size for each path in `stamps`. It keeps its kind of line ending."""
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\r\n" if b"\r\n" in record else "\n")
+    for row in rows_of(record):
+        path = row[0]
+        writer.writerow([path, *stamps[path]] if path in stamps else row)
+    return output.getvalue().encode("utf-8", "surrogateescape")

@@ -1,4 +1,4 @@
-"""Streams as sources. What must be read out of order goes to a temporary file, never into memory."""
+"""Read streams as sources. Data that must be read out of order goes to a temporary file, never to memory."""
 
 import io
 import lzma
@@ -23,7 +23,7 @@ _CHUNK = 1 << 20
 
 
 class Spool(FileSource):
-    """A temporary file that goes when this object does. A copy in another process does not own it."""
+    """A temporary file that is deleted with this object, but not with a copy of it in another process."""
 
     def __init__(self, chunks: Iterable[bytes]) -> None:
         try:
@@ -42,34 +42,41 @@ class Spool(FileSource):
 
 
 class Streamed(Source):
-    """A member of a stream. Most are only sniffed, so it is spooled when more than its start is asked for."""
+    """An archive member that can be read only once, and forwards.
+
+    Most members are only sniffed, so it is copied to a Spool only when more than its start is asked for.
+    """
 
     seeks_cheaply = False
 
     def __init__(self, stream: IO[bytes], size: int) -> None:
-        self.size, self._stream = size, stream
+        self.size = size
+        self._stream = stream
         with as_damage("its data is cut short or corrupt"):
             self._head = stream.read(_HEAD)
         self._spool: Spool | None = None
 
     def spool(self) -> Spool:
-        self._spool = self._spool or Spool(_joined(self._head, self._stream))
+        """The whole member in a temporary file, which the first call writes."""
+        if self._spool is None:
+            self._spool = Spool(_joined(self._head, self._stream))
         if self._spool.size != self.size:
             raise DamageError("its data ends short of its stated size")
         return self._spool
 
     def _read(self, offset: int, count: int) -> bytes:
-        in_head = offset + count <= len(self._head)
-        return self._head[offset : offset + count] if in_head else self.spool().read(offset, count)
+        if offset + count <= len(self._head):
+            return self._head[offset : offset + count]
+        return self.spool().read(offset, count)
 
 
 def lasting(source: Source) -> Source:
-    """The same bytes, readable after their container has moved on, and by another process."""
+    """A source of the same bytes that another process can read, even after the archive's reader moves on."""
     return source.spool() if isinstance(source, Streamed) else source
 
 
 def seekable(source: Source) -> Source:
-    """The same bytes, quick to read in any order and by any thread."""
+    """A source of the same bytes that is quick to read in any order, and from any thread."""
     source = lasting(source)
     if source.seeks_cheaply:
         return source
@@ -79,7 +86,7 @@ def seekable(source: Source) -> Source:
 
 
 def decompressing(source: Source, form: Form | None) -> IO[bytes]:
-    """What a compressed file holds; any other file as it is."""
+    """A stream of a compressed file's contents. A file of any other format is streamed as it is."""
     file: Any = SourceFile(source)
     if form is Form.GZIP:
         import gzip
@@ -98,6 +105,7 @@ def decompressing(source: Source, form: Form | None) -> IO[bytes]:
 
 
 def chunks_of(stream: IO[bytes]) -> Iterator[bytes]:
+    """Read a stream to its end, a chunk at a time. Raises DamageError if its data is corrupt."""
     with as_damage("its data is cut short or corrupt"):
         while chunk := stream.read(_CHUNK):
             yield chunk
@@ -107,37 +115,41 @@ class SourceFile(io.RawIOBase):
     """A source as the file object that the standard library's readers want."""
 
     def __init__(self, source: Source) -> None:
-        self._source, self._position = source, 0
+        self._source = source
+        self._position = 0
 
     def seekable(self) -> bool:
         return True
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        position = offset + (0, self._position, self._source.size)[whence]
+        origins = (0, self._position, self._source.size)  # for SEEK_SET, SEEK_CUR and SEEK_END
+        position = offset + origins[whence]
         if position < 0:
             raise OSError("a negative offset")
         self._position = position
         return position
 
     def read(self, size: int = -1) -> bytes:
-        left = max(0, self._source.size - self._position)
-        data = self._source.read(self._position, left if size < 0 else min(size, left)) if left else b""
+        remaining = self._source.size - self._position
+        if remaining <= 0:
+            return b""
+        data = self._source.read(self._position, remaining if size < 0 else min(size, remaining))
         self._position += len(data)
         return data
 
 
 @contextmanager
 def as_damage(fact: str) -> Iterator[None]:
-    """The standard library's readers answer a corrupt file with errors of many kinds."""
+    """Turn the many errors with which the standard library rejects a corrupt file into a DamageError."""
     try:
         yield
     except Exception as error:
-        if not isinstance(error, _faults()):
+        if not isinstance(error, _corruption_errors()):
             raise
         raise DamageError(f"{fact} ({error})") from None
 
 
-def _faults() -> tuple[type[Exception], ...]:
+def _corruption_errors() -> tuple[type[Exception], ...]:
     from tarfile import TarError
     from zipfile import BadZipFile
 
@@ -145,9 +157,9 @@ def _faults() -> tuple[type[Exception], ...]:
     return (*general, TarError, BadZipFile, zlib.error, lzma.LZMAError, zstd_module().ZstdError)
 
 
-def _joined(head: bytes, rest: IO[bytes]) -> Iterator[bytes]:
+def _joined(head: bytes, stream: IO[bytes]) -> Iterator[bytes]:
     yield head
-    yield from chunks_of(rest)
+    yield from chunks_of(stream)
 
 
 def _remove(path: str) -> None:

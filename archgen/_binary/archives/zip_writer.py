@@ -14,40 +14,64 @@ from archgen._binary.archives.zips import UTF8_NAME, Archive
 from archgen._binary.formats.source import BytesSource, DamageError, Source, crc_of
 
 _RECORD = re.compile(r"[^/]+\.dist-info/RECORD")
-_KEPT = ("compress_type", "create_system", "external_attr", "comment", "file_size", "compress_size", "CRC")
-_LZMA_END_MARK = 2
-_BLOCK, _DICTIONARY = 1 << 20, 1 << 15
+_KEPT_FIELDS = (
+    "compress_type",
+    "create_system",
+    "external_attr",
+    "comment",
+    "file_size",
+    "compress_size",
+    "CRC",
+)
+_LZMA_END_MARK = 2  # a flag that describes the compressed bytes, so it is kept only if they are
+_BLOCK = 1 << 20
+_DICTIONARY = 1 << 15  # how far back a deflate stream may refer
 _BLOCKS_AT_ONCE = 32
 
 
-class _Info(zipfile.ZipInfo):
-    """Keeps the bytes of its name, where zipfile would encode them anew."""
+class _RawNameInfo(zipfile.ZipInfo):
+    """A member's header that keeps the original bytes of its name, which zipfile would encode anew."""
 
     def _encodeFilenameFlags(self) -> tuple[bytes, int]:
-        return self.orig_filename.encode("utf-8" if self.flag_bits & UTF8_NAME else "cp437"), self.flag_bits
+        encoding = "utf-8" if self.flag_bits & UTF8_NAME else "cp437"
+        return self.orig_filename.encode(encoding), self.flag_bits
 
 
 def copy_zip(archive: Archive, output: BinaryIO, replacements: Mapping[str, Source], threads: int) -> None:
-    """Names, order, times and modes are the original's, so the same input gives the same bytes."""
+    """Write a copy of a zip with some members replaced, and with a wheel's RECORD updated to match.
+
+    Names, order, times and modes are the original's, so the same input gives the same bytes.
+    """
     with zipfile.ZipFile(output, "w") as copy, ThreadPoolExecutor(threads) as pool:
-        copy.comment, preamble = archive.comment, archive.preamble()
+        copy.comment = archive.comment
+        preamble = archive.preamble()
         output.writelines(preamble.chunks(0, preamble.size))
         stamps = dict(zip(replacements, pool.map(stamp_of, replacements.values()), strict=True))
         for member in archive.members:
-            info = _Info(member.orig_filename, member.date_time)
-            for name in _KEPT:
-                setattr(info, name, getattr(member, name))
-            new, stored = replacements.get(member.filename), archive.stored(member)
+            info = _RawNameInfo(member.orig_filename, member.date_time)
+            for field in _KEPT_FIELDS:
+                setattr(info, field, getattr(member, field))
+            replacement = replacements.get(member.filename)
+            stored = archive.stored(member)
             if _RECORD.fullmatch(member.filename):
-                old = archive.open(member)
-                new = BytesSource(restamped(old.read(0, old.size), stamps))
-                old.verify()
-            info.flag_bits = member.flag_bits & (UTF8_NAME | _LZMA_END_MARK * (new is None))
-            if new is not None:
-                stored = new if member.compress_type == zipfile.ZIP_STORED else Spool(_deflated(new, pool))
-                info.compress_type = zipfile.ZIP_STORED if stored is new else zipfile.ZIP_DEFLATED
-                info.file_size, info.compress_size, info.CRC = new.size, stored.size, crc_of([new])
-            # zipfile has no call that takes compressed bytes, so it is left only the directory to write.
+                record = archive.open(member)
+                replacement = BytesSource(restamped(record.read(0, record.size), stamps))
+                record.verify()
+
+            if replacement is None:
+                info.flag_bits = member.flag_bits & (UTF8_NAME | _LZMA_END_MARK)
+            else:
+                info.flag_bits = member.flag_bits & UTF8_NAME
+                if member.compress_type == zipfile.ZIP_STORED:
+                    stored = replacement
+                else:
+                    stored = Spool(_deflated(replacement, pool))
+                    info.compress_type = zipfile.ZIP_DEFLATED
+                info.file_size = replacement.size
+                info.compress_size = stored.size
+                info.CRC = crc_of([replacement])
+
+            # zipfile cannot take compressed bytes, so members are written here, and it writes the directory.
             info.header_offset = output.tell()
             output.write(info.FileHeader())
             output.writelines(stored.chunks(0, stored.size))
@@ -56,18 +80,21 @@ def copy_zip(archive: Archive, output: BinaryIO, replacements: Mapping[str, Sour
 
 
 def verify_zip(source: Source, threads: int) -> None:
+    """Read every member of a zip, and raise DamageError if one is corrupt."""
+    archive = Archive(source)
+
     def verify(member: zipfile.ZipInfo) -> None:
         try:
             lasting(archive.open(member)).verify()
         except DamageError as error:
             raise DamageError(f"{member.filename}: {error.fact}") from None
 
-    archive = Archive(source)
-    only_plain = all(
-        each.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for each in archive.members
-    )
-    with ThreadPoolExecutor(threads if only_plain else 1) as pool:
-        list(pool.map(verify, sorted(archive.members, key=lambda each: -each.file_size)))
+    # Members that are compressed in any other way are read through one shared ZipFile, so by one thread.
+    methods = {member.compress_type for member in archive.members}
+    can_use_threads = methods <= {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}
+    largest_first = sorted(archive.members, key=lambda member: -member.file_size)
+    with ThreadPoolExecutor(threads if can_use_threads else 1) as pool:
+        list(pool.map(verify, largest_first))
 
 
 def _deflated(source: Source, pool: ThreadPoolExecutor) -> Iterator[bytes]:
@@ -78,9 +105,9 @@ def _deflated(source: Source, pool: ThreadPoolExecutor) -> Iterator[bytes]:
 
 
 def _deflated_block(source: Source, start: int) -> bytes:
-    before = max(0, start - _DICTIONARY)
-    packer = zlib.compressobj(wbits=-zlib.MAX_WBITS, zdict=source.read(before, start - before))
+    dictionary_start = max(0, start - _DICTIONARY)
+    dictionary = source.read(dictionary_start, start - dictionary_start)
+    compressor = zlib.compressobj(wbits=-zlib.MAX_WBITS, zdict=dictionary)
     is_last = start + _BLOCK >= source.size
-    return packer.compress(source.peek(start, _BLOCK)) + packer.flush(
-        zlib.Z_FINISH if is_last else zlib.Z_SYNC_FLUSH
-    )
+    flush_mode = zlib.Z_FINISH if is_last else zlib.Z_SYNC_FLUSH
+    return compressor.compress(source.peek(start, _BLOCK)) + compressor.flush(flush_mode)

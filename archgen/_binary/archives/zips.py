@@ -8,47 +8,54 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from archgen._binary.archives.items import MAX_MEMBER, Item
 from archgen._binary.archives.spool import SourceFile, Streamed, as_damage
 from archgen._binary.formats.source import DamageError, Slice, Source, crc_of
 
 _LOCAL_HEADER = struct.Struct("<4s2xH18xHH")
-UTF8_NAME = 0x800
+UTF8_NAME = 0x800  # a flag of a member
+_ENCRYPTED = 0x1  # a flag of a member
 _MAX_LINK = 4096
-_WINDOW = 2 << 20  # how far back a read may go for free
-_MOST_BOOKMARKS = 256  # of about 50 kB each
+_WINDOW = 2 << 20  # how far back a read may go without inflating anything again
+_MAX_BOOKMARKS = 256  # each takes about 50 kB of memory
 
 
 class Archive:
+    """A zip file, whose members can be opened as sources."""
+
     def __init__(self, source: Source) -> None:
         self._source = source
         with as_damage("its zip directory is missing or corrupt"):
             self._zip = zipfile.ZipFile(SourceFile(source))
         self.comment = self._zip.comment
         self.members = self._zip.infolist()
-        for member in (each for each in self.members if not each.flag_bits & UTF8_NAME):
-            with suppress(UnicodeError):  # Info-ZIP stores UTF-8, and does not say so
-                member.filename = member.filename.encode("cp437").decode()
+        for member in self.members:
+            if not member.flag_bits & UTF8_NAME:
+                with suppress(UnicodeError):  # Info-ZIP stores UTF-8, and does not say so
+                    member.filename = member.filename.encode("cp437").decode()
         if sum(member.compress_size for member in self.members) > source.size:
             raise DamageError("its members overlap or run past its end")
 
     def preamble(self) -> Source:
         """What comes before the first member, such as the `#!` line of a Python application."""
-        return Slice(self._source, 0, min((each.header_offset for each in self.members), default=0), "a zip")
+        first_member_at = min((member.header_offset for member in self.members), default=0)
+        return Slice(self._source, 0, first_member_at, "a zip")
 
     def items(self) -> Iterator[Item]:
+        """Yield the files and symbolic links, but not the folders."""
         for member in self.members:
-            if stat.S_ISLNK(member.external_attr >> 16) and member.file_size <= _MAX_LINK:
-                yield Item(
-                    member.filename, link=self.open(member).peek(0, _MAX_LINK).decode(errors="replace")
-                )
+            mode = member.external_attr >> 16
+            if stat.S_ISLNK(mode) and member.file_size <= _MAX_LINK:
+                target = self.open(member).peek(0, _MAX_LINK).decode(errors="replace")
+                yield Item(member.filename, link=target)
             elif not member.filename.endswith("/") or member.file_size:
-                yield Item(member.filename, partial(self.open, member))
+                yield Item(member.filename, open=partial(self.open, member))
 
     def open(self, member: zipfile.ZipInfo) -> Source:
-        if member.flag_bits & 1:
+        """A member's contents, which are decompressed as they are read."""
+        if member.flag_bits & _ENCRYPTED:
             raise DamageError("it is encrypted")
         if member.file_size > MAX_MEMBER:
             raise DamageError(f"it is past the limit of {MAX_MEMBER >> 30} GiB for a member")
@@ -61,7 +68,7 @@ class Archive:
             return Streamed(self._zip.open(member), member.file_size)
 
     def stored(self, member: zipfile.ZipInfo) -> Source:
-        """A member's bytes as they lie in the zip."""
+        """A member's bytes as they lie in the zip, still compressed."""
         at = member.header_offset
         magic, flags, name_size, extra_size = self._source.unpack(_LOCAL_HEADER, at, "a zip header")
         if magic != b"PK\3\4":
@@ -69,12 +76,14 @@ class Archive:
         raw_name = self._source.read(at + _LOCAL_HEADER.size, name_size, "a zip header")
         name = raw_name.decode("utf-8" if flags & UTF8_NAME else "cp437", "replace")
         if name != member.orig_filename:
-            raise DamageError(f"the zip's directory and its own header disagree on its name ({name!r})")
+            raise DamageError(f"the zip's directory and the member's header disagree on its name ({name!r})")
         start = at + _LOCAL_HEADER.size + name_size + extra_size
         return Slice(self._source, start, member.compress_size, "a zip member")
 
 
 class _Stored(Slice):
+    """A member that is not compressed."""
+
     def __init__(self, stored: Source, member: zipfile.ZipInfo) -> None:
         super().__init__(stored, 0, member.file_size, "a zip member")
         self._member = member
@@ -83,57 +92,76 @@ class _Stored(Slice):
         _check_crc(crc_of([self]), self._member)
 
 
+class _Bookmark(NamedTuple):
+    """A point in a deflate stream from which inflating can resume."""
+
+    inflated: int  # bytes of output so far
+    consumed: int  # bytes of input so far
+    decompressor: Any  # a copy of zlib's state, or None at the start
+
+
 class _Inflated(Source):
-    """A deflate stream with bookmarks, so that a look back costs one stretch rather than the whole file."""
+    """A deflated member. To read backwards, it resumes from the nearest bookmark, and not from the start."""
 
     seeks_cheaply = False
 
     def __init__(self, stored: Source, member: zipfile.ZipInfo) -> None:
         self.size = member.file_size
-        self._stored, self._member = stored, member
-        self._stretch = max(1 << 20, self.size // _MOST_BOOKMARKS)
-        self._bookmarks: list[tuple[int, int, Any]] = [(0, 0, None)]  # bytes out, bytes in, zlib's state
-        self._summed = self._crc = 0
-        self._resume(0)
+        self._stored = stored
+        self._member = member
+        self._bookmark_spacing = max(1 << 20, self.size // _MAX_BOOKMARKS)
+        self._bookmarks = [_Bookmark(inflated=0, consumed=0, decompressor=None)]
+        self._crc = 0
+        self._crc_end = 0  # how many bytes of output `_crc` covers
+        self._resume(self._bookmarks[0])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Inflated, (self._stored, self._member)  # zlib's state does not travel to another process
+        return _Inflated, (self._stored, self._member)  # zlib's state cannot be pickled
 
     def verify(self) -> None:
-        self.peek(self.size - 1, 1)
+        self.peek(self.size - 1, 1)  # inflating to the end completes the CRC
         _check_crc(self._crc, self._member)
 
     def _read(self, offset: int, count: int) -> bytes:
-        nearest = bisect_right(self._bookmarks, offset, key=lambda bookmark: bookmark[0]) - 1
-        if offset < self._end - len(self._window) or self._bookmarks[nearest][0] > self._end:
+        index = bisect_right(self._bookmarks, offset, key=lambda bookmark: bookmark.inflated) - 1
+        nearest = self._bookmarks[index]
+        window_start = self._end - len(self._window)
+        if offset < window_start or nearest.inflated > self._end:
             self._resume(nearest)
         while self._end < offset + count:
-            del self._window[: max(0, len(self._window) - max(_WINDOW, self._end - offset))]
+            bytes_to_keep = max(_WINDOW, self._end - offset)
+            del self._window[: max(0, len(self._window) - bytes_to_keep)]
             self._inflate_more()
         start = len(self._window) - (self._end - offset)
         return bytes(memoryview(self._window)[start : start + count])
 
-    def _resume(self, bookmark: int) -> None:
-        self._end, self._taken, state = self._bookmarks[bookmark]
-        self._zlib = state.copy() if state else zlib.decompressobj(-zlib.MAX_WBITS)
-        self._window = bytearray()
+    def _resume(self, bookmark: _Bookmark) -> None:
+        self._window = bytearray()  # the latest output, which ends at the offset `_end`
+        self._end = bookmark.inflated
+        self._consumed = bookmark.consumed
+        if bookmark.decompressor:
+            self._decompressor = bookmark.decompressor.copy()
+        else:
+            self._decompressor = zlib.decompressobj(-zlib.MAX_WBITS)
 
     def _inflate_more(self) -> None:
         # Most members are only sniffed, so the first step is a small one.
-        feed, most = (1 << 16, 1 << 20) if self._end else (1024, 512)
-        data = self._stored.peek(self._taken, feed)
+        max_input = 1 << 16 if self._end else 1024
+        max_output = 1 << 20 if self._end else 512
+        data = self._stored.peek(self._consumed, max_input)
         with as_damage(f"its compressed data is corrupt after {self._end:#x}"):
-            block = self._zlib.decompress(data, min(most, self.size - self._end))
-        if not block and (self._zlib.eof or not data):
+            block = self._decompressor.decompress(data, min(max_output, self.size - self._end))
+        if not block and (self._decompressor.eof or not data):
             raise DamageError(f"its compressed data ends at {self._end:#x}, short of its stated size")
-        self._taken += len(data) - len(self._zlib.unconsumed_tail)
+        self._consumed += len(data) - len(self._decompressor.unconsumed_tail)
         self._window += block
         self._end += len(block)
-        if self._end > self._summed:
-            self._crc = zlib.crc32(memoryview(block)[self._summed - self._end :], self._crc)
-            self._summed = self._end
-        if self._end >= self._bookmarks[-1][0] + self._stretch:
-            self._bookmarks.append((self._end, self._taken, self._zlib.copy()))
+        if self._end > self._crc_end:
+            new_bytes = self._end - self._crc_end
+            self._crc = zlib.crc32(memoryview(block)[-new_bytes:], self._crc)
+            self._crc_end = self._end
+        if self._end >= self._bookmarks[-1].inflated + self._bookmark_spacing:
+            self._bookmarks.append(_Bookmark(self._end, self._consumed, self._decompressor.copy()))
 
 
 def _check_crc(crc: int, member: zipfile.ZipInfo) -> None:

@@ -1,1 +1,1 @@
-"""Bytes to values and back. Nothing here opens a container or applies the rule."""
+"""Parsers and writers of binary formats. Nothing here opens an archive or applies the rule."""

@@ -1,68 +1,96 @@
 """Windows files: PE images (`.dll`, `.pyd`, `.exe`) and the COFF objects in a `.lib`."""
 
 import struct
-from itertools import takewhile
 
 from archgen._binary.formats.layout import Layout, Section
 from archgen._binary.formats.source import Source, c_string
 
-_HEADER = struct.Struct("<2xH4xIIH2x")
-_IMPORT = struct.Struct("<12xI4x")
-_BIG_HEADER = struct.Struct("<44xIII")  # cl /bigobj
+_HEADER = struct.Struct("<2xH4xIIH2x")  # section count, symbol table, symbol count, optional header's size
+_IMPORT = struct.Struct("<12xI4x")  # the address of a DLL's name
+_BIG_HEADER = struct.Struct("<44xIII")  # of an object from `cl /bigobj`
 _SECTION = struct.Struct("<8sIIII16x")
-_U32, _U64 = struct.Struct("<I"), struct.Struct("<Q")
+_U32 = struct.Struct("<I")
+_U64 = struct.Struct("<Q")
+_SYMBOL_SIZE = 18
+_BIG_SYMBOL_SIZE = 20
 _MACHINES = {b"\x64\x86": "x86_64", b"\x64\xaa": "aarch64"}
 _BIG_MAGIC = b"\0\0\xff\xff\2\0"
 _MAX_NAME = 256
+_PE_POINTER_AT = 60  # in the DOS header
+_IMAGE_BASE_AT = 24  # in the optional header
 _IMPORTS_AT = 120  # in the optional header
-_MOST_IMPORTS = 4096
+_MAX_IMPORTS = 4096
 
 
 def is_image(source: Source) -> bool:
+    """Whether this is a PE image: a DOS header that points to a PE signature."""
     head = source.peek(0, 64)
-    return head[:2] == b"MZ" and len(head) == 64 and source.peek(_U32.unpack(head[60:])[0], 4) == b"PE\0\0"
+    if head[:2] != b"MZ" or len(head) != 64:
+        return False
+    (signature_at,) = _U32.unpack(head[_PE_POINTER_AT:])
+    return source.peek(signature_at, 4) == b"PE\0\0"
 
 
 def is_object(head: bytes) -> bool:
+    """Whether a file that starts with these bytes may be a COFF object."""
     return head[:2] in _MACHINES or head.startswith(_BIG_MAGIC)
 
 
 class Coff(Layout):
+    """The sections and imports of a PE image or a COFF object."""
+
     def __init__(self, source: Source) -> None:
         super().__init__(source)
-        image = is_image(source)
-        start = source.unpack(_U32, 60, "the PE header")[0] + 4 if image else 0
-        big = source.peek(0, len(_BIG_MAGIC)) == _BIG_MAGIC
-        self.cpu = _MACHINES.get(source.peek(len(_BIG_MAGIC) if big else start, 2))
-        if big:
-            count, symbols_at, symbol_count = source.unpack(_BIG_HEADER, 0, "the COFF header")
-            table, strings = _BIG_HEADER.size, symbols_at + 20 * symbol_count
+        is_pe = is_image(source)
+        header_at = source.unpack(_U32, _PE_POINTER_AT, "the PE header")[0] + 4 if is_pe else 0
+        optional_at = header_at + _HEADER.size
+        is_big = source.peek(0, len(_BIG_MAGIC)) == _BIG_MAGIC
+        self.cpu = _MACHINES.get(source.peek(len(_BIG_MAGIC) if is_big else header_at, 2))
+
+        if is_big:
+            section_count, symbols_at, symbol_count = source.unpack(_BIG_HEADER, 0, "the COFF header")
+            table_at = _BIG_HEADER.size
+            strings_at = symbols_at + _BIG_SYMBOL_SIZE * symbol_count
         else:
-            count, symbols_at, symbol_count, optional = source.unpack(_HEADER, start, "the COFF header")
-            table, strings = start + _HEADER.size + optional, symbols_at + 18 * symbol_count
-        base = source.unpack(_U64, start + _HEADER.size + 24, "the PE header")[0] if image else 0
-        imports = source.unpack(_U32, start + _HEADER.size + _IMPORTS_AT, "the PE header")[0] if image else 0
-        self._base, self._imports = base, imports
-        source.require(table, count * _SECTION.size, "the section table")
-        for raw_name, used, address, size, offset in source.table(_SECTION, table, count * _SECTION.size):
+            header = source.unpack(_HEADER, header_at, "the COFF header")
+            section_count, symbols_at, symbol_count, optional_size = header
+            table_at = optional_at + optional_size
+            strings_at = symbols_at + _SYMBOL_SIZE * symbol_count
+
+        self._image_base: int = 0
+        self._imports_address: int = 0
+        if is_pe:
+            (self._image_base,) = source.unpack(_U64, optional_at + _IMAGE_BASE_AT, "the PE header")
+            (self._imports_address,) = source.unpack(_U32, optional_at + _IMPORTS_AT, "the PE header")
+
+        table_size = section_count * _SECTION.size
+        source.require(table_at, table_size, "the section table")
+        for raw_name, memory_size, address, file_size, offset in source.table(_SECTION, table_at, table_size):
             name = c_string(raw_name)
+            # A long name is stored as "/" and its offset in the string table.
             if raw_name[:1] == b"/" and raw_name[1:].rstrip(b"\0").isdigit():
-                name = c_string(source.peek(strings + int(name[1:]), _MAX_NAME))
+                name = c_string(source.peek(strings_at + int(name[1:]), _MAX_NAME))
             if offset:
-                source.require(offset, size, f"section {name}")
-                self.sections.append(
-                    Section(name, offset, min(size, used) if image else size, base + address)
-                )
+                source.require(offset, file_size, f"section {name}")
+                size = min(file_size, memory_size) if is_pe else file_size
+                self.sections.append(Section(name, offset, size, address=self._image_base + address))
 
     def libraries(self) -> list[str]:
-        table = self._file_offset(self._imports) if self._imports else None
-        if table is None:
+        table_at = self._file_offset(self._imports_address) if self._imports_address else None
+        if table_at is None:
             return []
-        size = min(self.source.size - table, _MOST_IMPORTS * _IMPORT.size)
-        names = takewhile(bool, (name for (name,) in self.source.table(_IMPORT, table, size)))
-        return [c_string(self.source.peek(at, _MAX_NAME)) for at in map(self._file_offset, names) if at]
+        table_size = min(self.source.size - table_at, _MAX_IMPORTS * _IMPORT.size)
+        names = []
+        for (name_address,) in self.source.table(_IMPORT, table_at, table_size):
+            if not name_address:  # an empty entry ends the table
+                break
+            if name_at := self._file_offset(name_address):
+                names.append(c_string(self.source.peek(name_at, _MAX_NAME)))
+        return names
 
-    def _file_offset(self, relative: int) -> int | None:
-        address = self._base + relative
-        homes = (each for each in self.sections if 0 <= address - each.address < each.size)
-        return next((each.offset + address - each.address for each in homes), None)
+    def _file_offset(self, relative_address: int) -> int | None:
+        address = self._image_base + relative_address
+        for section in self.sections:
+            if 0 <= address - section.address < section.size:
+                return section.offset + address - section.address
+        return None

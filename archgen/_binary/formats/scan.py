@@ -12,7 +12,8 @@ from archgen._catalog.toolkits import release_of_ptx
 from archgen._model import ptx
 from archgen._model.code import Image
 
-_PTX_MARK = b".address_size 64"  # the longest text that every module has, and so the quickest to search for
+# This is the longest text that every PTX module has, and so the quickest to search for.
+_PTX_MARK = b".address_size 64"
 _PTX_HEAD = re.compile(rb"\.version[ \t]+\d+\.\d+\s+\.target[ \t]+sm_\d+[\w, \t]*\s+\Z")
 _PTX_HEAD_SIZE = 256
 _NOT_TEXT = re.compile(rb"[\x00-\x08\x0e-\x1f]")
@@ -20,18 +21,26 @@ _LONGEST_STEP = 1 << 18
 
 
 class Scan(NamedTuple):
-    containers: list[Container]
-    texts: list[Container]
-    damage: list[str]
+    """The device code that a search of a file's bytes found."""
+
+    containers: list[Container]  # fat binaries
+    texts: list[Container]  # PTX modules that are stored as plain text
+    damage: list[str]  # a message for each fat binary that could not be read
 
 
 def scan(source: Source, spans: Iterable[tuple[int, int]], finish: Callable[[Container], Container]) -> Scan:
-    """Moves only forwards, as a zip stream wants; `finish` sees each container while it is still at hand."""
-    containers, damage, marks = list[Container](), list[str](), set[int]()
+    """Search these spans of a file for device code.
+
+    The search only moves forwards, which is cheapest in a compressed zip member. Each fat binary is passed
+    through `finish` as soon as it is found, while its bytes are still cheap to read.
+    """
+    containers: list[Container] = []
+    damage: list[str] = []
+    ptx_marks: set[int] = set()
     position = 0
-    for first, end in spans:
-        position = max(position, first)
-        while (start := _next_magic(source, position, end, marks)) is not None:
+    for span_start, span_end in spans:
+        position = max(position, span_start)
+        while (start := _next_magic(source, position, span_end, ptx_marks)) is not None:
             position = start + fatbin.HEADER.size
             try:
                 if container := fatbin.container_at(source, start):
@@ -39,57 +48,67 @@ def scan(source: Source, spans: Iterable[tuple[int, int]], finish: Callable[[Con
                     containers.append(finish(container))
             except DamageError as error:
                 damage.append(error.fact)
-    return Scan(containers, list(_ptx_modules(source, sorted(marks))), damage)
+    return Scan(containers=containers, texts=list(_ptx_modules(source, sorted(ptx_marks))), damage=damage)
 
 
 def ptx_image(text: bytes) -> Image | None:
-    target, isa = ptx.target_of(text), ptx.isa_of(text)
-    return Image(target, release_of_ptx(*isa)) if target and isa else None
+    """The image that PTX text declares, or None if it lacks a `.target` or a `.version`."""
+    target = ptx.target_of(text)
+    isa = ptx.isa_of(text)
+    return Image(target, cuda=release_of_ptx(*isa)) if target and isa else None
 
 
-def _next_magic(source: Source, position: int, end: int, marks: set[int]) -> int | None:
-    """On the way there it notes each mark of PTX text."""
+def _next_magic(source: Source, position: int, end: int, ptx_marks: set[int]) -> int | None:
+    """The offset of the next fat binary's magic number. Adds each `_PTX_MARK` before it to `ptx_marks`."""
     step = 256  # the next container usually follows at once
     while position < end:
         chunk = source.peek(position, min(step, end - position) + len(_PTX_MARK))
-        found = chunk.find(fatbin.MAGIC)
-        before = len(chunk) if found < 0 else found
-        mark = -1
-        while (mark := chunk.find(_PTX_MARK, mark + 1, before)) >= 0:
-            marks.add(position + mark)
-        if found >= 0:
-            return position + found if position + found + fatbin.HEADER.size <= source.size else None
+        magic_at = chunk.find(fatbin.MAGIC)
+        text_end = len(chunk) if magic_at < 0 else magic_at
+        mark_at = -1
+        while (mark_at := chunk.find(_PTX_MARK, mark_at + 1, text_end)) >= 0:
+            ptx_marks.add(position + mark_at)
+        if magic_at >= 0:
+            start = position + magic_at
+            return start if start + fatbin.HEADER.size <= source.size else None
         position += step
         step = min(step * 4, _LONGEST_STEP)
     return None
 
 
 def _ptx_modules(source: Source, marks: list[int]) -> Iterator[Container]:
-    """Only whole modules: compilers hold templates and fragments, which nobody loads."""
-    heads = []
+    """The whole PTX modules at these marks. Compilers also hold templates and fragments, which never load."""
+    starts = []
+    images = []
     for mark in marks:
-        before = max(0, mark - _PTX_HEAD_SIZE)
-        head = _PTX_HEAD.search(source.read(before, mark - before))
+        search_start = max(0, mark - _PTX_HEAD_SIZE)
+        head = _PTX_HEAD.search(source.read(search_start, mark - search_start))
         if head and (image := ptx_image(head[0])):
-            heads.append((before + head.start(), image))
+            starts.append(search_start + head.start())
+            images.append(image)
     # Rust ends a string with no NUL, so the next module may follow at once.
-    for (start, image), (limit, _) in pairwise([*heads, (source.size, None)]):
-        if image and (end := _end_of_module(source, start, limit)):
+    for image, (start, limit) in zip(images, pairwise([*starts, source.size]), strict=True):
+        if end := _end_of_module(source, start, limit):
             yield fatbin.bare_container(image, start, end - start)
 
 
 def _end_of_module(source: Source, start: int, limit: int) -> int | None:
-    """Just past the last closing brace of the text, if a kernel comes before it."""
-    position, tail = start, b""
-    first_kernel, last_brace = None, start
+    """The offset just past the text's last closing brace, or None if no kernel comes before that brace."""
+    position = start
+    tail = b""  # of the previous chunk, as `.entry` may span two chunks
+    first_kernel = None
+    last_brace = start
     for chunk in source.chunks(start, limit, 1 << 16):
-        stop = _NOT_TEXT.search(chunk)
-        text = chunk[: stop.start()] if stop else chunk
-        if first_kernel is None and (at := (tail + text).find(b".entry")) >= 0:
-            first_kernel = position - len(tail) + at
-        if (at := text.rfind(b"}")) >= 0:
-            last_brace = position + at
-        if stop:
+        non_text = _NOT_TEXT.search(chunk)
+        text = chunk[: non_text.start()] if non_text else chunk
+        if first_kernel is None and (kernel_at := (tail + text).find(b".entry")) >= 0:
+            first_kernel = position - len(tail) + kernel_at
+        if (brace_at := text.rfind(b"}")) >= 0:
+            last_brace = position + brace_at
+        if non_text:
             break
-        position, tail = position + len(chunk), chunk[-8:]
-    return last_brace + 1 if first_kernel is not None and first_kernel < last_brace else None
+        position += len(chunk)
+        tail = chunk[-8:]
+    if first_kernel is not None and first_kernel < last_brace:
+        return last_brace + 1
+    return None

@@ -1,15 +1,19 @@
-"""What a file is, from its first bytes."""
+"""Tell a file's format from its first bytes."""
 
 from enum import Enum
 
 from archgen._binary.formats import coff, elf, fatbin
 from archgen._binary.formats.source import Source
 
-AR_MAGIC, THIN_MAGIC = b"!<arch>\n", b"!<thin>\n"
-HEAD = 512
+AR_MAGIC = b"!<arch>\n"
+THIN_MAGIC = b"!<thin>\n"
+HEAD = 512  # how many of a file's first bytes are looked at
 
 
 class Form(Enum):
+    """A file format. Its value names it in messages."""
+
+    # Binaries
     ELF = "an ELF file"
     COFF = "a Windows file"
     AR = "a static archive"
@@ -17,6 +21,7 @@ class Form(Enum):
     CUBIN = "a bare cubin"
     PTX = "a PTX file"
 
+    # Archives and compressed files that archgen opens
     ZIP = "a zip"
     TAR = "a tar file"
     DEB = "a Debian package"
@@ -25,6 +30,7 @@ class Form(Enum):
     XZ = "an xz file"
     ZSTD = "a zstd file"
 
+    # Archives that archgen recognises, and does not open
     RPM = "an RPM package"
     SQUASHFS = "a SquashFS image"
     SIF = "a SIF image"
@@ -36,6 +42,7 @@ class Form(Enum):
 BINARIES = (Form.ELF, Form.COFF, Form.AR, Form.FATBIN, Form.CUBIN, Form.PTX)
 COMPRESSED = (Form.GZIP, Form.BZIP2, Form.XZ, Form.ZSTD)
 
+# An offset, the bytes at that offset, and the format that they show. The first match wins.
 _MARKS = (
     (0, AR_MAGIC + b"debian-binary", Form.DEB),
     (0, AR_MAGIC, Form.AR),
@@ -60,10 +67,11 @@ _MARKS = (
 
 
 def sniff(source: Source, name: str) -> Form | None:
-    """By content, and by name too where the first bytes are not distinctive enough."""
+    """A file's format, or None if it is unknown. The name counts only where the first bytes are ambiguous."""
     head = source.peek(0, HEAD)
     if head.startswith(elf.MAGIC):
-        return Form.CUBIN if head[18:20] == elf.MACHINE_CUDA.to_bytes(2, "little") else Form.ELF
+        is_for_a_gpu = head[18:20] == elf.MACHINE_CUDA.to_bytes(2, "little")
+        return Form.CUBIN if is_for_a_gpu else Form.ELF
     for offset, mark, form in _MARKS:
         if head.startswith(mark, offset):
             return form

@@ -1,4 +1,4 @@
-"""Bytes that can be read at any offset, wherever they really are."""
+"""Bytes that can be read at any offset, whether they are in a file, in memory or inside another source."""
 
 import os
 import struct
@@ -11,7 +11,7 @@ from typing import Any
 
 from archgen._base.errors import CannotTellError
 
-MAX_READ = 1 << 30  # of one image or table
+MAX_READ = 1 << 30  # the largest image or table that is read into memory
 _CHUNK = 1 << 20
 _READ_AHEAD = 8192
 
@@ -21,36 +21,41 @@ class DamageError(CannotTellError):
 
 
 class Source(ABC):
+    """`size` bytes that can be read at any offset."""
+
     size: int
-    seeks_cheaply = True  # as against a compressed stream, which is best read once and forwards
+    seeks_cheaply = True  # False for a compressed stream, which is best read once and forwards
 
     @abstractmethod
     def _read(self, offset: int, count: int) -> bytes: ...
 
     def verify(self) -> None:  # noqa: B027
-        """Raise if a checksum over all of the bytes is wrong."""
+        """Raise DamageError if the source has a checksum, and its bytes do not match it."""
 
     def require(self, offset: int, count: int, what: str) -> None:
+        """Raise DamageError unless these bytes lie within the source. `what` names them in the message."""
         if offset < 0 or count < 0 or offset + count > self.size:
             raise DamageError(
                 f"cut short or corrupt: {what} at {offset:#x} runs past the end ({self.size:#x})"
             )
 
     def read(self, offset: int, count: int, what: str = "data") -> bytes:
-        """Exactly these bytes. Sizes come from the file, so they are checked before anything is allocated."""
+        """Read exactly `count` bytes. Counts come from the file, so they are checked before allocating."""
         self.require(offset, count, what)
         if count > MAX_READ:
             raise DamageError(f"{what} at {offset:#x} is past the limit of {MAX_READ >> 30} GiB")
         return self._read(offset, count)
 
-    def peek(self, offset: int, most: int) -> bytes:
-        """As many of these bytes as there are."""
-        return self._read(offset, min(most, self.size - offset)) if 0 <= offset < self.size else b""
+    def peek(self, offset: int, count: int) -> bytes:
+        """Read up to `count` bytes: fewer at the end of the source, and none outside it."""
+        return self._read(offset, min(count, self.size - offset)) if 0 <= offset < self.size else b""
 
     def unpack(self, layout: struct.Struct, offset: int, what: str) -> tuple[Any, ...]:
+        """Read the fields of one record."""
         return layout.unpack(self.read(offset, layout.size, what))
 
     def chunks(self, start: int, end: int, size: int = _CHUNK) -> Iterator[bytes]:
+        """Read from `start` to `end`, at most `size` bytes at a time."""
         for offset in range(start, end, size):
             yield self.read(offset, min(size, end - offset))
 
@@ -58,17 +63,18 @@ class Source(ABC):
         return all(chunk.count(0) == len(chunk) for chunk in self.chunks(start, end))
 
     def table(self, layout: struct.Struct, offset: int, size: int) -> Iterator[tuple[Any, ...]]:
-        """The records of a table, a piece at a time."""
+        """Yield the fields of each whole record in a table of `size` bytes, reading a piece at a time."""
         for chunk in self.chunks(offset, offset + size - size % layout.size, layout.size * 8192):
             yield from layout.iter_unpack(chunk)
 
 
 class FileSource(Source):
-    """Opens its file for each read, so that any number can be held, by any thread or process."""
+    """A file on disk. It is opened for each read, so any thread or process can hold any number of these."""
 
     def __init__(self, path: str, size: int | None = None) -> None:
         self.path = path
-        self._recent = (0, b"")  # headers come in runs, and one read serves many
+        # The offset and bytes of the last small read. Headers lie close together, so one read serves many.
+        self._recent = (0, b"")
         try:
             self.size = os.stat(path).st_size if size is None else size
         except (OSError, ValueError) as error:
@@ -80,7 +86,7 @@ class FileSource(Source):
             return data[offset - start : offset - start + count]
         data = self._fetch(offset, max(count, _READ_AHEAD))
         if len(data) < count:
-            raise DamageError("it shrank while it was being read")
+            raise DamageError("the file shrank while it was being read")
         if count <= _READ_AHEAD:
             self._recent = offset, data
         return data[:count]
@@ -98,17 +104,24 @@ class FileSource(Source):
 
 
 class BytesSource(Source):
+    """Bytes in memory."""
+
     def __init__(self, data: bytes) -> None:
-        self._data, self.size = data, len(data)
+        self._data = data
+        self.size = len(data)
 
     def _read(self, offset: int, count: int) -> bytes:
         return self._data[offset : offset + count]
 
 
 class Slice(Source):
+    """A part of another source."""
+
     def __init__(self, whole: Source, start: int, size: int, what: str) -> None:
         whole.require(start, size, what)
-        self.whole, self.start, self.size = whole, start, size
+        self.whole = whole
+        self.start = start
+        self.size = size
         self.seeks_cheaply = whole.seeks_cheaply
 
     def _read(self, offset: int, count: int) -> bytes:
@@ -116,12 +129,16 @@ class Slice(Source):
 
 
 class Joined(Source):
+    """Several sources, one after another."""
+
     def __init__(self, pieces: Sequence[Source]) -> None:
-        self._pieces, self._starts = pieces, [0, *accumulate(piece.size for piece in pieces)]
+        self._pieces = pieces
+        self._starts = [0, *accumulate(piece.size for piece in pieces)]
         self.size = self._starts[-1]
 
     def _read(self, offset: int, count: int) -> bytes:
-        parts, end = [], offset + count
+        parts = []
+        end = offset + count
         while offset < end:
             index = bisect_right(self._starts, offset) - 1
             parts.append(self._pieces[index].peek(offset - self._starts[index], end - offset))
@@ -130,6 +147,8 @@ class Joined(Source):
 
 
 class Zeros(Source):
+    """A run of zero bytes, which takes no memory until it is read."""
+
     def __init__(self, size: int) -> None:
         self.size = size
 
@@ -138,6 +157,7 @@ class Zeros(Source):
 
 
 def crc_of(pieces: Iterable[Source]) -> int:
+    """The CRC-32 of these sources, one after another."""
     crc = 0
     for piece in pieces:
         for chunk in piece.chunks(0, piece.size):
@@ -146,5 +166,6 @@ def crc_of(pieces: Iterable[Source]) -> int:
 
 
 def c_string(data: bytes, start: int = 0) -> str:
+    """Decode the text from `start` to the next NUL, or to the end if there is none."""
     end = data.find(b"\0", start)
     return data[start : end if end >= 0 else len(data)].decode(errors="replace")

@@ -8,24 +8,30 @@ from archgen._binary.formats.source import Source
 
 
 def missed_code(layout: Layout, containers: list[Container]) -> Iterator[str]:
-    yield from _unexplained(layout.source, layout.fatbin_sections, containers)
+    """Yield a message for each sign that `containers`, in order of offset, are not all of a file's code."""
+    yield from _unexplained_bytes(layout.source, layout.fatbin_sections, containers)
     missing = sum(1 for _ in layout.wrappers()) - len(containers)
     if missing > 0:
         yield f"of the fat binaries that it registers, {missing} cannot be found"
     if not containers and any(section.name.startswith(LTO_ASSEMBLY) for section in layout.sections):
-        yield "compiled with -flto, which hides device code until it is linked"
+        yield "it was compiled with -flto, which hides device code until it is linked"
 
 
-def _unexplained(source: Source, sections: list[Section], containers: list[Container]) -> Iterator[str]:
+def _unexplained_bytes(source: Source, sections: list[Section], containers: list[Container]) -> Iterator[str]:
     """A fat binary section holds containers and zeros. Anything else is code that was not judged."""
-    position = index = 0
+    position = 0
+    index = 0
     for section in sections:
-        position, end = max(position, section.offset), section.offset + section.size
+        position = max(position, section.offset)
+        end = section.offset + section.size
         while position < end:
             while index < len(containers) and containers[index].offset < position:
                 index += 1
-            following = containers[index] if index < len(containers) else Container(end, 0, ())
-            gap_end = min(following.offset, end)
+            if index < len(containers) and containers[index].offset < end:
+                gap_end = containers[index].offset
+                next_position = gap_end + containers[index].size
+            else:
+                gap_end = next_position = end
             if not source.is_zeros(position, gap_end):
                 yield f"the bytes after {position:#x} should be a fat binary, and are not"
-            position = following.offset + following.size if following.offset < end else end
+            position = next_position

@@ -12,52 +12,70 @@ from archgen._binary.units.unit import Unit
 from archgen._model.code import Kind, Target
 from archgen._model.report import Kernel
 
-_BYTES_AHEAD = 64 << 20
+_BYTES_AHEAD = 64 << 20  # how much may be decompressed before the caller asks for it
+
+# For each kernel's name, and each target that it is compiled for: the size and the kind of its code.
+_Bodies = dict[str, dict[Target, tuple[int, Body]]]
 
 
 def kernels_in(units: Iterable[Unit]) -> Iterator[Kernel]:
-    current: Unit | None = None
-    bodies: dict[str, dict[Target, tuple[int, Body]]] = {}
+    """Yield the kernels in these units' cubins, a unit at a time."""
+    current_unit: Unit | None = None
+    bodies: _Bodies = {}
     for unit, entry, data in _cubins(units):
-        if current and unit is not current:
-            yield from _kernels(current, bodies)
+        if current_unit and unit is not current_unit:
+            yield from _kernels(current_unit, bodies)
             bodies = {}
-        current, target = unit, entry.image.target
+        current_unit = unit
+        target = entry.image.target
         for name, code in Cubin(data).kernel_code().items():
             bodies.setdefault(name, {})[target] = len(code), body_of(code, target.capability)
-    if current:
-        yield from _kernels(current, bodies)
+    if current_unit:
+        yield from _kernels(current_unit, bodies)
 
 
-def _kernels(unit: Unit, bodies: dict[str, dict[Target, tuple[int, Body]]]) -> Iterator[Kernel]:
+def _kernels(unit: Unit, bodies: _Bodies) -> Iterator[Kernel]:
     unit_name = unit.name
-    for name, on in bodies.items():
-        real = max((size for size, body in on.values() if body is Body.REAL), default=0)
-        # A lone call may also be a kernel's whole work, on targets where it was not inlined.
-        stubs = (
-            target
-            for target, (size, body) in on.items()
-            if real and (body is Body.NOTHING or (body is Body.ONLY_CALLS and 2 * size <= real))
-        )
-        yield Kernel(name, unit_name, {target: on[target][0] for target in sorted(on)}, tuple(sorted(stubs)))
+    for name, by_target in bodies.items():
+        sizes = {target: by_target[target][0] for target in sorted(by_target)}
+        yield Kernel(name=name, unit=unit_name, bytes=sizes, stub_on=_stub_targets(by_target))
+
+
+def _stub_targets(by_target: dict[Target, tuple[int, Body]]) -> tuple[Target, ...]:
+    """The targets on which a kernel does no work, though it does on some other target."""
+    largest_real = max((size for size, body in by_target.values() if body is Body.REAL), default=0)
+    if not largest_real:
+        return ()
+    stubs = []
+    for target, (size, body) in by_target.items():
+        # A lone call may be a kernel's whole work where it was not inlined, so it must be much smaller too.
+        if body is Body.NOTHING or (body is Body.ONLY_CALLS and 2 * size <= largest_real):
+            stubs.append(target)
+    return tuple(sorted(stubs))
 
 
 def _cubins(units: Iterable[Unit]) -> Iterator[tuple[Unit, Entry, bytes]]:
-    """Decompressing is most of the work and frees the interpreter, so other threads do it a little ahead."""
-    ahead: deque[tuple[Unit, Entry, Future[bytes]]] = deque()
-    waiting = 0
+    """Yield each cubin of these units, decompressed and in order.
+
+    Decompressing is most of the work and releases the GIL, so other threads do it a little ahead.
+    """
+    queue: deque[tuple[Unit, Entry, Future[bytes]]] = deque()
+    queued_bytes = 0
     with ThreadPoolExecutor(2) as pool:
         for unit in units:
-            for entry in (each for each in unit.container.entries if each.image.target.kind is Kind.CUBIN):
+            for entry in unit.container.entries:
+                if entry.image.target.kind is not Kind.CUBIN:
+                    continue
                 stored = unit.host.layout.source.read(entry.payload.offset, entry.payload.size, "an image")
-                ahead.append((unit, entry, pool.submit(unpack_whole, stored, entry.payload)))
-                waiting += entry.payload.image_size
-                while waiting > _BYTES_AHEAD:
-                    waiting -= ahead[0][1].payload.image_size
-                    yield _finished(*ahead.popleft())
-        while ahead:
-            yield _finished(*ahead.popleft())
+                queue.append((unit, entry, pool.submit(unpack_whole, stored, entry.payload)))
+                queued_bytes += entry.payload.image_size
+                while queued_bytes > _BYTES_AHEAD:
+                    _, oldest_entry, _ = queue[0]
+                    queued_bytes -= oldest_entry.payload.image_size
+                    yield _wait_for(*queue.popleft())
+        while queue:
+            yield _wait_for(*queue.popleft())
 
 
-def _finished(unit: Unit, entry: Entry, data: Future[bytes]) -> tuple[Unit, Entry, bytes]:
+def _wait_for(unit: Unit, entry: Entry, data: Future[bytes]) -> tuple[Unit, Entry, bytes]:
     return unit, entry, data.result()
