@@ -20,10 +20,10 @@ WIDE = "sm_75 sm_80 sm_86 compute_80"
 
 
 @pytest.mark.parametrize(
-    ("before", "drop", "cured", "after", "said"),
+    ("before", "drop", "cured", "after", "message"),
     [
         ("sm_80 sm_90", "sm_80", False, container("sm_90")[:-8], "is damaged"),
-        ("sm_80 sm_90", "sm_80", False, container("sm_90") * 2, "other units"),
+        ("sm_80 sm_90", "sm_80", False, container("sm_90") * 2, "differs in its units"),
         ("sm_80 sm_90", "sm_80", False, container("sm_80 sm_90"), "not as intended"),
         (
             "sm_80 sm_90",
@@ -39,23 +39,26 @@ WIDE = "sm_75 sm_80 sm_86 compute_80"
     ],
     ids=["cut", "doubled", "kept", "altered", "other cubin", "now JIT", "now fails", "not cured"],
 )
-def test_a_wrong_copy_is_not_confirmed(tmp_path, before, drop, cured, after, said):
+def test_a_wrong_copy_is_not_confirmed(tmp_path, before, drop, cured, after, message):
     _, binary = opened(write(tmp_path, {"k.fatbin": container(before)}) / "k.fatbin")
     (unit,) = binary.units
     edit = {unit: Change(dropping(unit, drop), cures=frozenset(H100.gpus if cured else ()))}
-    with pytest.raises(LeftAloneError, match=said):
+    with pytest.raises(LeftAloneError, match=message):
         confirm(binary, edit, BytesSource(after), H100)
 
 
 @pytest.mark.parametrize(
-    ("changed", "said"),
-    [({"name": "libother.so"}, "other units or links"), ({"data": container("sm_80")}, "not as intended")],
+    ("changed", "message"),
+    [
+        ({"name": "libother.so"}, "its libraries or its soname"),
+        ({"data": container("sm_80")}, "not as intended"),
+    ],
     ids=["name", "embedded unit"],
 )
-def test_a_copy_in_which_something_else_changed_is_not_confirmed(tmp_path, changed, said):
+def test_a_copy_in_which_something_else_changed_is_not_confirmed(tmp_path, changed, message):
     parts = {"name": "libk.so", "data": container("sm_90")}
     _, binary = opened(write(tmp_path, {"k.so": library("sm_90", **parts)}) / "k.so")
-    with pytest.raises(LeftAloneError, match=said):
+    with pytest.raises(LeftAloneError, match=message):
         confirm(binary, {}, BytesSource(library("sm_90", **parts | changed)), H100)
 
 
@@ -69,13 +72,15 @@ def test_a_wheel_that_was_written_with_a_wrong_checksum_replaces_nothing(cli, tm
 
 @pytest.mark.parametrize(("gpu", "warned"), [("H100", False), ("B200", True)])
 def test_a_dry_run_foresees_the_sizes_and_the_warnings(cli, tmp_path, gpu, warned):
-    wide, slim = container("sm_80 sm_90 compute_90"), container("sm_90 compute_90")
+    wide = container("sm_80 sm_90 compute_90")
+    slim = container("sm_90 compute_90")
     write(tmp_path, {"in/k.fatbin": wide, "in/notes.txt": "12345"})
     command = ("prune", "in", "-o", "out", "--gpu=H100", f"--gpu={gpu}", "--json")
     foreseen = cli(*command, "--dry-run").json
     assert not (tmp_path / "out").exists()
     for result in (foreseen, cli(*command).json):
-        assert (result["input_bytes"], result["output_bytes"]) == (len(wide) + 5, len(slim) + 5)
+        assert result["input_bytes"] == len(wide) + 5
+        assert result["output_bytes"] == len(slim) + 5
         assert ("does not load natively on B200" in str(result["warnings"])) == warned
 
 
@@ -95,8 +100,8 @@ def test_a_folder_is_not_copied_over_anything_that_would_be_lost(cli, tmp_path, 
     files = dict.fromkeys(("top/in/k.fatbin", "file"), container("sm_80 sm_90"))
     write(tmp_path, files)
     assert cli("prune", "top/in", "-o", output, "--gpu=H100").code == 2
-    left = (path for path in tmp_path.rglob("*") if path.is_file())
-    assert {str(path.relative_to(tmp_path)): path.read_bytes() for path in left} == files
+    remaining = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert {str(path.relative_to(tmp_path)): path.read_bytes() for path in remaining} == files
 
 
 def test_a_copy_has_the_folders_modes_and_every_name_of_a_file_that_was_left_whole(cli, tmp_path):
@@ -113,12 +118,14 @@ def test_a_tar_file_is_left_whole(cli, tmp_path):
     original = tarred({"k.fatbin": container("sm_80 sm_90")})
     write(tmp_path, {"k.tar": original})
     result = cli("prune", "k.tar", "--in-place", "--gpu=H100")
-    assert (result.code, "must be unpacked first" in result.err) == (3, True)
+    assert result.code == 3
+    assert "must be unpacked first" in result.err
     assert (tmp_path / "k.tar").read_bytes() == original
 
 
 def test_splices_may_touch_and_may_not_overlap():
-    source, new = BytesSource(b"abcdef"), [BytesSource(b"-")]
+    source = BytesSource(b"abcdef")
+    new = [BytesSource(b"-")]
     assert b"".join(chunks_of(spliced(source, [Splice(3, 5, new), Splice(1, 3)]))) == b"a-f"
     with pytest.raises(LeftAloneError, match="overlap"):
         spliced(source, [Splice(2, 5, new), Splice(1, 3)])

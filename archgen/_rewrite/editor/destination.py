@@ -1,4 +1,4 @@
-"""Where edited files go: over the originals, or into a copy of all that was named."""
+"""Where edited files go: over the originals, or into a copy of the paths that the user named."""
 
 import os
 import shutil
@@ -18,37 +18,48 @@ from archgen._rewrite.editor.installed import Records, clear_up
 
 
 class Destination:
+    """Maps the input paths to their outputs. With no `output`, files are edited in place."""
+
     def __init__(self, paths: Sequence[str], output: str | None) -> None:
         require_paths(paths)
         self.in_place = output is None
-        output = output and reachable(output)
-        self.outputs = (
-            {path: reachable(path) for path in paths} if output is None else _outputs(paths, output)
-        )
+        if output:
+            output = reachable(output)
+        if output is None:
+            self.outputs = {path: reachable(path) for path in paths}
+        else:
+            self.outputs = _outputs(paths, output)
         # Of several names for one file, such as libx.so and libx.so.1, the one that is no link gets the copy.
         links_first = sorted(paths, key=os.path.islink, reverse=True)
-        self._real = {real_path(path): self.outputs[path] for path in links_first}
+        self._output_by_real_path = {real_path(path): self.outputs[path] for path in links_first}
         self.records = Records(output)
 
     def of(self, name: str) -> str | None:
-        """Where a file goes. None for one that only a link out of the named paths leads to."""
+        """Where a file is to be written, or None if it is reached only by a link out of the input paths."""
         return self._copy_of(real_path(name))
 
     def clear_up(self) -> None:
+        """Remove the pending files that a killed run left in or beside the outputs and their RECORDs."""
         for output in self.outputs.values():
-            beside = [os.path.realpath(output), *self.records.near(output)]
-            for folder in {*map(os.path.dirname, beside), *(folder for folder, _, _ in os.walk(output))}:
+            files = [os.path.realpath(output), *self.records.near(output)]
+            folders = {os.path.dirname(file) for file in files}
+            folders.update(folder for folder, _, _ in os.walk(output))
+            for folder in folders:
                 clear_up(folder)
 
     def copy_all_but(self, edited: Collection[str]) -> None:
-        """Files keep their times too, by which Python trusts its byte code."""
+        """Copy the inputs to the outputs, except for the output paths in `edited`.
+
+        Files keep their times too, by which Python decides whether its byte code is current.
+        """
         if self.in_place:
             return
-        for source, target in self._pairs():
+        for source, target in self._sources_and_targets():
             with writing(target):
                 status = os.lstat(source)
-                if os.path.islink(target) and source not in self._real:
-                    os.unlink(target)  # or what follows would be written through it, perhaps over an input
+                if os.path.islink(target) and source not in self._output_by_real_path:
+                    # Otherwise the copy would be written through the link, perhaps over an input.
+                    os.unlink(target)
                 if stat.S_ISDIR(status.st_mode):
                     os.makedirs(target, exist_ok=True)
                     os.chmod(target, stat.S_IMODE(status.st_mode) | stat.S_IRWXU)
@@ -56,76 +67,90 @@ class Destination:
                     self._copy_link(source, target)
                 elif stat.S_ISREG(status.st_mode) and target not in edited:
                     copy_file(source, target)
+        # An input that is another name for some other input becomes a link to that one's copy.
         for path, target in self.outputs.items():
-            if (copy := self._real[real_path(path)]) != target:
+            copy = self._output_by_real_path[real_path(path)]
+            if copy != target:
                 with writing(target):
                     _make_link(os.path.relpath(copy, os.path.dirname(target)), target)
 
     def _copy_of(self, real: str) -> str | None:
+        """The output path for a real path, or None if it is not under any input."""
         for top in map(str, (Path(real), *Path(real).parents)):
-            if top in self._real:
-                return os.path.normpath(os.path.join(self._real[top], os.path.relpath(real, top)))
+            if top in self._output_by_real_path:
+                output = self._output_by_real_path[top]
+                return os.path.normpath(os.path.join(output, os.path.relpath(real, top)))
         return None
 
-    def _pairs(self) -> Iterator[tuple[str, str]]:
-        for top, output in self._real.items():
+    def _sources_and_targets(self) -> Iterator[tuple[str, str]]:
+        """Yield each path to copy, with its output path. Makes the folder above each output on the way."""
+        for top, output in self._output_by_real_path.items():
             with writing(output):
                 os.makedirs(os.path.dirname(os.path.abspath(output)), exist_ok=True)
             yield top, os.path.normpath(output)
-            for folder, folders, files in os.walk(top, onerror=_unreadable) if os.path.isdir(top) else ():
-                for path in (
-                    os.path.join(folder, name) for name in (*folders, *files) if not is_pending(name)
-                ):
-                    yield path, os.path.normpath(os.path.join(output, os.path.relpath(path, top)))
+            if not os.path.isdir(top):
+                continue
+            for folder, subfolders, files in os.walk(top, onerror=_raise_unreadable):
+                for name in (*subfolders, *files):
+                    if not is_pending(name):
+                        path = os.path.join(folder, name)
+                        yield path, os.path.normpath(os.path.join(output, os.path.relpath(path, top)))
 
     def _copy_link(self, source: str, target: str) -> None:
-        """One that led to an original leads to its copy, and one that led out of the folder still does."""
-        link = os.readlink(source)
-        named = os.path.normpath(os.path.join(os.path.dirname(source), link))
-        copy = self._copy_of(named)
-        new = os.path.relpath(copy, os.path.dirname(target)) if copy else named
-        _make_link(link if new == os.path.normpath(link) else new, target)
+        """Copy a symbolic link. If it led to an input it leads to the copy, and otherwise to where it did."""
+        old_link = os.readlink(source)
+        linked_path = os.path.normpath(os.path.join(os.path.dirname(source), old_link))
+        copy = self._copy_of(linked_path)
+        new_link = os.path.relpath(copy, os.path.dirname(target)) if copy else linked_path
+        if new_link == os.path.normpath(old_link):
+            new_link = old_link  # keep its spelling
+        _make_link(new_link, target)
 
 
-def _make_link(link: str, target: str) -> None:
-    draft = pending_name(target)
-    os.symlink(link, draft)
+def _make_link(leads_to: str, path: str) -> None:
+    """Put a symbolic link at `path`, atomically replacing any file that is there."""
+    pending = pending_name(path)
+    os.symlink(leads_to, pending)
     try:
-        os.replace(draft, target)
+        os.replace(pending, path)
     finally:
         with suppress(OSError):
-            os.unlink(draft)
+            os.unlink(pending)
 
 
 def copy_file(source: str, target: str) -> None:
+    """Copy a file with its mode and times, atomically replacing `target`."""
     try:
         original = open(source, "rb")  # noqa: SIM115
     except OSError as error:
-        _unreadable(error)
-    with original, pending_file(target) as draft:
-        shutil.copyfileobj(original, draft.file, 1 << 20)
+        _raise_unreadable(error)
+    with original, pending_file(target) as pending:
+        shutil.copyfileobj(original, pending.file, 1 << 20)
         status = os.fstat(original.fileno())
-        draft.commit(stat.S_IMODE(status.st_mode))
+        pending.commit(stat.S_IMODE(status.st_mode))
         os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
-def _unreadable(error: OSError) -> NoReturn:
+def _raise_unreadable(error: OSError) -> NoReturn:
     raise ArchgenError(
         f"cannot read it: {error.strerror}", place=str(error.filename), hint="check its permissions"
     )
 
 
 def _outputs(paths: Sequence[str], output: str) -> dict[str, str]:
+    """The output path for each input path. Raises ArchgenError if writing there could lose anything."""
     if not output:
         raise ArchgenError("the output's name is empty", hint="is a variable in the command unset?")
-    is_folder = os.path.isdir(output) or output.endswith(("/", os.sep))
-    reals = {Path(real_path(path)): path for path in paths}
-    has_folder = any(map(os.path.isdir, reals))
-    if len(paths) == 1 and (has_folder or not is_folder):
+    output_is_folder = os.path.isdir(output) or output.endswith(("/", os.sep))
+    inputs = {Path(real_path(path)): path for path in paths}
+    some_input_is_folder = any(os.path.isdir(real) for real in inputs)
+    if len(paths) == 1 and (some_input_is_folder or not output_is_folder):
         outputs = {paths[0]: output}
     else:
         outputs = {path: os.path.join(output, os.path.basename(os.path.abspath(path))) for path in paths}
-    if (paths[1:] or has_folder) and os.path.lexists(output) and not os.path.isdir(output):
+
+    needs_folder = len(paths) > 1 or some_input_is_folder
+    if needs_folder and os.path.lexists(output) and not os.path.isdir(output):
         raise ArchgenError(
             "this is a file, and the output must be a folder", place=output, hint="name a folder"
         )
@@ -133,21 +158,24 @@ def _outputs(paths: Sequence[str], output: str) -> dict[str, str]:
         raise ArchgenError(
             "two of the paths have the same name", place=output, hint="give them one at a time"
         )
-    for real, path in reals.items():
-        if outer := next((reals[each] for each in real.parents if each in reals), None):
-            raise ArchgenError(f"it lies within {outer}", place=path, hint="give only one of the two")
-    for (real, path), target in product(reals.items(), outputs.values()):
+    _refuse_overlaps(inputs, outputs.values())
+    return outputs
+
+
+def _refuse_overlaps(inputs: dict[Path, str], targets: Collection[str]) -> None:
+    """Raise if an input lies within another, or overlaps an output. `inputs` has real paths as its keys."""
+    for real, path in inputs.items():
+        for parent in real.parents:
+            if parent in inputs:
+                raise ArchgenError(
+                    f"it lies within {inputs[parent]}", place=path, hint="give only one of the two"
+                )
+    hint = "write elsewhere, or give --in-place"
+    for (real, path), target in product(inputs.items(), targets):
         real_target = Path(os.path.realpath(target))
         if same_file(str(real), target):
-            raise ArchgenError(
-                "this is also an input, which would be lost",
-                place=target,
-                hint="write elsewhere, or give --in-place",
-            )
+            raise ArchgenError("this is also an input, which would be lost", place=target, hint=hint)
         if real_target.is_relative_to(real) or real.is_relative_to(real_target):
             raise ArchgenError(
-                f"it and {path} lie one within the other",
-                place=target,
-                hint="write elsewhere, or give --in-place",
+                f"this output contains the input {path}, or lies within it", place=target, hint=hint
             )
-    return outputs

@@ -5,20 +5,24 @@ from math import inf
 from archgen._rewrite.editor.elf_file import ElfFile, Place, header_patches, laid_out, packed, table_bytes
 from archgen._rewrite.editor.splices import Splice, aligned, moved, padded, patch, size_of
 
-_KEPT_ALIGNMENT = 16  # of whatever follows in the file
+_KEPT_ALIGNMENT = 16  # sections resize by multiples of this, so that what follows them stays aligned
 
 
 def object_splices(file: ElfFile) -> list[Splice]:
-    headers, contents, places = list(file.headers), list[Splice](), dict[int, Place]()
-    for index, parcels in file.parcels.items():
+    """The changes that resize each edited section where it is, and update whatever refers to it."""
+    headers = list(file.headers)
+    contents: list[Splice] = []
+    places: dict[int, Place] = {}  # by each container's old offset
+    for index, containers in file.parcels.items():
         old = headers[index]
-        offsets = packed(parcels, old.offset, inf, old.alignment) or {}
-        pieces = laid_out(parcels, offsets, old.offset)
-        room = old.size + aligned(size_of(pieces) - old.size, _KEPT_ALIGNMENT)
-        contents.append(Splice(old.offset, old.end, padded(pieces, room)))
+        offsets = packed(containers, old.offset, inf, old.alignment) or {}
+        pieces = laid_out(containers, offsets, old.offset)
+        padded_size = old.size + aligned(size_of(pieces) - old.size, _KEPT_ALIGNMENT)
+        contents.append(Splice(old.offset, old.end, padded(pieces, padded_size)))
         headers[index] = old._replace(size=size_of(pieces))
-        places |= {was: Place(index, now - old.offset) for was, now in offsets.items()}
-    headers = [each._replace(offset=moved(each.offset, contents)) for each in headers]
+        for old_offset, new_offset in offsets.items():
+            places[old_offset] = Place(index, new_offset - old.offset)
+    headers = [header._replace(offset=moved(header.offset, contents)) for header in headers]
     return [
         *contents,
         *file.followers(places),

@@ -11,90 +11,128 @@ from archgen._binary.formats.elf import Elf, Segment
 from archgen._binary.formats.layout import Section
 from archgen._rewrite.editor.splices import Splice
 
-LOAD, NOTE, PROGRAM_HEADERS = 1, 4, 6
-Extent = tuple[int, int]
+LOAD = 1  # PT_LOAD
+NOTE = 4  # PT_NOTE
+PROGRAM_HEADERS = 6  # PT_PHDR
 
-_FIXED_ADDRESS_PROGRAM = 2
+Extent = tuple[int, int]  # the start and end offsets of a part of the file
+
+_FIXED_ADDRESS_PROGRAM = 2  # ET_EXEC
 # patchelf adds headers of its own, and overwrites what follows the table unless that is the first section.
 _SPARE_HEADERS = 8
-# Only the program headers and the dynamic section say where these are.
+# These sections can move, as only the program headers and the dynamic section say where they are.
 _SMALL_SECTIONS = (".interp", ".note.gnu.", ".note.ABI-tag", ".note.package")
 _LINKING_TABLES = (".hash", ".gnu.hash", ".dynsym", ".dynstr", ".gnu.version")
 
 
 class Room(NamedTuple):
-    """How more program headers will fit."""
+    """What must give way so that more program headers fit. By default, nothing does."""
 
-    evicted: Extent | None = None  # the sections after the table, which move out of its way
-    given_up: Sequence[Segment] = ()  # or note headers; the notes themselves stay, as sections
+    evicted: Extent | None = None  # the sections right after the table, which move to the annex
+    given_up: Sequence[Segment] = ()  # note headers that are dropped; the notes themselves stay, as sections
 
 
 def without_holes(
     segments: Sequence[Segment], used: Sequence[Extent], vacated: Sequence[Extent], page: int
 ) -> tuple[list[Segment], list[Splice]]:
-    """Split each segment around the vacated pages. Addresses stay, and offsets are still the old file's."""
-    others = [(each.offset, each.offset + each.size) for each in segments if each.kind != LOAD and each.size]
-    kept, cuts = list[Segment](), list[Splice]()
+    """Split each loadable segment around the gaps that overlap a vacated extent.
+
+    Returns the new segments, and the cuts that remove the gaps' whole pages from the file. Addresses do not
+    change, and the segments' offsets are still the old file's.
+    """
+    occupied = list(used)
     for segment in segments:
-        rest: Segment | None = segment
-        for start, end in _gaps(segment, [*used, *others]) if segment.kind == LOAD else ():
-            is_ours = any(start < last and first < end for first, last in vacated)
-            ends_it = end == segment.offset + segment.size
-            if not rest or not is_ours or (ends_it and segment.memory_size > segment.size):
+        if segment.kind != LOAD and segment.size:
+            occupied.append((segment.offset, segment.offset + segment.size))
+
+    kept: list[Segment] = []
+    cuts: list[Splice] = []
+    for segment in segments:
+        if segment.kind != LOAD:
+            kept.append(segment)
+            continue
+        remainder: Segment | None = segment  # the part after the last cut
+        for start, end in _gaps(segment, occupied):
+            is_vacated = any(
+                start < vacated_end and vacated_start < end for vacated_start, vacated_end in vacated
+            )
+            is_at_end = end == segment.offset + segment.size
+            precedes_bss = is_at_end and segment.memory_size > segment.size
+            if remainder is None or not is_vacated or precedes_bss:
                 continue
-            # A segment must hold a section, so an emptied end goes even if no whole page does.
-            if end - start >= page or ends_it or start == segment.offset:
+            # A segment must hold a section, so a gap at either end leaves it even if no whole page is cut.
+            if end - start >= page or is_at_end or start == segment.offset:
                 cuts.append(Splice(start, start + (end - start) // page * page))
-                kept += [rest._replace(size=start - rest.offset, memory_size=start - rest.offset)] * (
-                    start > rest.offset
-                )
-                rest = None if ends_it else _from(rest, end)
-        kept += filter(None, [rest])
+                size_before = start - remainder.offset
+                if size_before > 0:
+                    kept.append(remainder._replace(size=size_before, memory_size=size_before))
+                remainder = None if is_at_end else _part_from(remainder, end)
+        if remainder is not None:
+            kept.append(remainder)
     return kept, cuts
 
 
 def room_for(layout: Elf, count: int, has_annex: bool) -> Room | None:
-    """For `count` headers in all, or one more if sections are evicted and need a segment to go to."""
-    segments, start = layout.segments(), layout.header.segments_at
+    """How to fit `count` program headers into the file, or None if they cannot fit.
+
+    Evicted sections go to the annex. If the file would have none, evicting makes room for its header too.
+    """
+    segments = layout.segments()
     if count <= len(segments):
         return Room()
-    home = next(
-        (each for each in segments if each.kind == LOAD and 0 <= start - each.offset < each.size), None
-    )
-    limit = home.offset + home.size if home else start + len(segments) * elf.SEGMENT.size
-    after = sorted(
-        (each for each in layout.sections if each.size and start < each.offset < limit),
-        key=lambda each: each.offset,
-    )
+
+    # The table may grow until the end of its segment, or until the section table.
+    start = layout.header.segments_at
+    limit = start + len(segments) * elf.SEGMENT.size
+    for segment in segments:
+        if segment.kind == LOAD and 0 <= start - segment.offset < segment.size:
+            limit = segment.offset + segment.size
+            break
+    following = [section for section in layout.sections if section.size and start < section.offset < limit]
+    following.sort(key=lambda section: section.offset)
     if start < layout.header.sections_at < limit:
         limit = layout.header.sections_at
-    free_until = min(limit, after[0].offset if after else limit)
-    # In a program without PIE, patchelf would put the dynamic section into spare room, which is read-only.
-    is_fixed = layout.header.kind == _FIXED_ADDRESS_PROGRAM
-    spare, evictable = (
-        (0, _SMALL_SECTIONS) if is_fixed else (_SPARE_HEADERS, _SMALL_SECTIONS + _LINKING_TABLES)
-    )
+    free_until = min(limit, following[0].offset) if following else limit
+
+    evictable: tuple[str, ...]
+    if layout.header.kind == _FIXED_ADDRESS_PROGRAM:
+        # Without PIE, patchelf would put the dynamic section into the spare room, which is read-only.
+        spare = 0
+        evictable = _SMALL_SECTIONS
+    else:
+        spare = _SPARE_HEADERS
+        evictable = _SMALL_SECTIONS + _LINKING_TABLES
     if start + (count + spare) * elf.SEGMENT.size <= free_until:
         return Room()
-    wanted = start + (count + (not has_annex) + spare) * elf.SEGMENT.size
-    if wanted <= limit and (evicted := _eviction(after, wanted, segments, evictable)):
-        return Room(evicted)
+
+    count_with_annex = count if has_annex else count + 1
+    table_end = start + (count_with_annex + spare) * elf.SEGMENT.size
+    if table_end <= limit and (evicted := _block_to_evict(following, table_end, segments, evictable)):
+        return Room(evicted=evicted)
+
+    # As a last resort, note headers give up their places.
     lacking = count - (free_until - start) // elf.SEGMENT.size
-    notes = [each for each in segments if each.kind == NOTE]
-    return Room(given_up=notes[: max(0, lacking)]) if lacking <= len(notes) else None
+    notes = [segment for segment in segments if segment.kind == NOTE]
+    if lacking > len(notes):
+        return None
+    return Room(given_up=notes[: max(0, lacking)])
 
 
-def _eviction(
-    after: list[Section], wanted: int, segments: Sequence[Segment], evictable: tuple[str, ...]
+def _block_to_evict(
+    following: list[Section], table_end: int, segments: Sequence[Segment], evictable: tuple[str, ...]
 ) -> Extent | None:
-    """The sections that start before `wanted`, and any that share a note header with them."""
-    end = wanted
-    for number, section in enumerate(after):
+    """The extent of the sections that start before `table_end`, and any that share a note header with them.
+
+    Returns None if there are no such sections, or if they cannot all move.
+    """
+    end = table_end
+    for number, section in enumerate(following):
         shares_a_header = any(
-            each.kind != LOAD and each.offset < section.offset < each.offset + each.size for each in segments
+            segment.kind != LOAD and segment.offset < section.offset < segment.offset + segment.size
+            for segment in segments
         )
-        if section.offset >= wanted and not shares_a_header:
-            return (after[0].offset, end) if number else None
+        if section.offset >= table_end and not shares_a_header:
+            return (following[0].offset, end) if number > 0 else None
         if not section.name.startswith(evictable):
             return None
         end = section.offset + section.size
@@ -102,15 +140,22 @@ def _eviction(
 
 
 def _gaps(segment: Segment, used: Sequence[Extent]) -> list[Extent]:
-    gaps, position, end = [], segment.offset, segment.offset + segment.size
-    for first, last in (*sorted(each for each in used if each[0] < end and each[1] > position), (end, end)):
-        if position < first:
-            gaps.append((position, first))
-        position = max(position, last)
+    """The parts of a segment that no used extent covers, in order."""
+    end = segment.offset + segment.size
+    overlapping = sorted(extent for extent in used if extent[0] < end and extent[1] > segment.offset)
+    gaps = []
+    position = segment.offset
+    for used_start, used_end in overlapping:
+        if position < used_start:
+            gaps.append((position, used_start))
+        position = max(position, used_end)
+    if position < end:
+        gaps.append((position, end))
     return gaps
 
 
-def _from(segment: Segment, offset: int) -> Segment:
+def _part_from(segment: Segment, offset: int) -> Segment:
+    """The part of a segment that starts at this file offset."""
     step = offset - segment.offset
     return segment._replace(
         offset=offset,
