@@ -18,11 +18,12 @@ from support.fatbins import CUBIN, PTX, container, zipped
 from support.packages import image, library, tarred
 
 H100 = fleet_of("H100")
-GOOD, STALE = container("sm_90"), container("sm_80")
+GOOD = container("sm_90")
+STALE = container("sm_80")
 
 
 def failing(path, **options):
-    """The files that do not pass, from inside their container; None if nothing could be judged."""
+    """The problem code of each file that does not pass, by the file's path inside its archive."""
     (gpu,) = archgen.check(path, H100, **options).gpus
     assert gpu.ok == (not gpu.problems)
     return {problem.file.rpartition("!")[2]: problem.code for problem in gpu.problems}
@@ -93,7 +94,9 @@ def test_debian_packages(tmp_path, compression):
 )
 def test_a_format_that_is_not_read_is_unknown_with_how_to_unpack_it(cli, tmp_path, start, words):
     result = cli("check", write(tmp_path, {"good.so": GOOD, "package": start + bytes(99)}), "--gpu", "H100")
-    assert (result.code, "[not-read]" in result.out, words in result.out) == (3, True, True)
+    assert result.code == 3
+    assert "[not-read]" in result.out
+    assert words in result.out
 
 
 def renamed_in_one_place(data):
@@ -113,7 +116,8 @@ def renamed_in_one_place(data):
 )
 def test_damage_beside_a_good_file(cli, tmp_path, name, data, words):
     result = cli("check", write(tmp_path, {"good.so": GOOD, name: data}), "--gpu", "H100", "--jit", "allow")
-    assert (result.code, words in result.out) == (3, True)
+    assert result.code == 3
+    assert words in result.out
 
 
 def test_a_zip_inside_a_static_archive(cli, tmp_path):
@@ -176,15 +180,15 @@ def test_an_image_s_layers_apply_in_order_in_every_form(tmp_path):
     }
     assert stale == {*visible, "env/again.so"}
 
-    max((layout / "blobs/sha256").iterdir(), key=lambda path: path.read_bytes()[:2] == b"\x1f\x8b").unlink()
+    blobs = (layout / "blobs/sha256").iterdir()
+    gzipped_layer = next(path for path in blobs if path.read_bytes()[:2] == b"\x1f\x8b")
+    gzipped_layer.unlink()
     assert set(failing(layout).values()) == {"damaged"}
 
 
 def test_links_stay_inside_an_unpacked_root_file_system(tmp_path):
-    root = (
-        write(tmp_path, {"outside/host.so": STALE, "root/etc/os-release": "", "root/usr/lib/k.so.1": STALE})
-        / "root"
-    )
+    write(tmp_path, {"outside/host.so": STALE, "root/etc/os-release": "", "root/usr/lib/k.so.1": STALE})
+    root = tmp_path / "root"
     write(root, {"opt/app/good.so": GOOD})
     (root / "opt/app/k.so").symlink_to("/usr/lib/k.so.1")
     (root / "opt/app/host.so").symlink_to(tmp_path / "outside/host.so")
@@ -203,19 +207,19 @@ def test_memory_does_not_grow_with_an_archive_and_nothing_is_left_behind(tmp_pat
         "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
     )
     command = (sys.executable, "-Sc", launcher, *ARCHGEN, "check", "big.tar.zst", "--gpu", "H100")
-    said = run(*command, cwd=tmp_path, env={"TMPDIR": tmp_path / "tmp"})
-    assert ("stale.so: 1 unit" in said, int(said.split()[-1]) < 80 << 10, os.listdir(tmp_path / "tmp")) == (
-        True,
-        True,
-        [".keep"],
-    )
+    output = run(*command, cwd=tmp_path, env={"TMPDIR": tmp_path / "tmp"})
+    peak_kib = int(output.split()[-1])
+    assert "stale.so: 1 unit" in output
+    assert peak_kib < 80 << 10
+    assert os.listdir(tmp_path / "tmp") == [".keep"]
 
 
 def test_a_full_temporary_folder_is_no_verdict(tmp_path):
     write(tmp_path, {"k.tgz": tarred({"k.so": GOOD + bytes(1 << 20)}, "gz")})
     command = ["sh", "-c", 'ulimit -f 100; exec "$@"', "-", *ARCHGEN, "check", "k.tgz", "--gpu", "H100"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert (done.returncode, "set TMPDIR" in done.stderr) == (3, True)
+    assert done.returncode == 3
+    assert "set TMPDIR" in done.stderr
 
 
 def saved_image():
@@ -239,7 +243,9 @@ def test_mutated_containers_give_a_report_and_never_a_traceback(tmp_path, data):
         "image.tar": tarred(saved_image()),
     }
     name = data.draw(st.sampled_from(sorted(originals)))
-    content = bytearray(originals[name].rstrip(b"\0") + bytes(1536 * name.endswith(".tar")))
+    content = bytearray(originals[name].rstrip(b"\0"))
+    if name.endswith(".tar"):
+        content += bytes(1536)  # the last block's padding, and the end marker
     for _ in range(data.draw(st.integers(1, 3))):
         at = data.draw(st.sampled_from([index for index, byte in enumerate(content) if byte][::7]))
         content[at] = data.draw(st.sampled_from(b'\0\xff7"[{'))

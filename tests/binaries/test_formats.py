@@ -16,7 +16,8 @@ from support.cuda import NVCC, compile_object, link
 from support.fatbins import CUBIN, PTX, container, entry, zipped
 
 H100 = fleet_of("H100", driver="580")
-GOOD, STALE = container("sm_80 sm_90"), container("sm_80")
+GOOD = container("sm_80 sm_90")
+STALE = container("sm_80")
 
 
 def outcome(path, **options):
@@ -24,8 +25,8 @@ def outcome(path, **options):
 
 
 def problem(path):
-    (found,) = archgen.check(path, H100).gpus[0].problems
-    return found
+    (only_problem,) = archgen.check(path, H100).gpus[0].problems
+    return only_problem
 
 
 @pytest.fixture(scope="module")
@@ -42,19 +43,9 @@ def built(tmp_path_factory):
 
 def windows_object(folder, name, data):
     write(folder, {"data.bin": data})
-    rename = ".data=.nv_fatbin,alloc,load,readonly,data,contents"
-    run(
-        "objcopy",
-        "-Ibinary",
-        "-Bi386:x86-64",
-        "-Ope-x86-64",
-        "--long-section-names=enable",
-        "--rename-section",
-        rename,
-        "data.bin",
-        name,
-        cwd=folder,
-    )
+    formats = ("-Ibinary", "-Bi386:x86-64", "-Ope-x86-64", "--long-section-names=enable")
+    rename = ("--rename-section", ".data=.nv_fatbin,alloc,load,readonly,data,contents")
+    run("objcopy", *formats, *rename, "data.bin", name, cwd=folder)
     return folder / name
 
 
@@ -76,10 +67,8 @@ def test_kernels_are_named_under_any_compression(tmp_path, mode):
 
 def test_bare_ptx(tmp_path):
     run(NVCC, "-ptx", "-arch=compute_80", CASES / "probe.cu", "-DCASE=1", cwd=tmp_path)
-    assert (targets_in(tmp_path / "probe.ptx"), problem(tmp_path / "probe.ptx").kernels) == (
-        "compute_80",
-        ("probe",),
-    )
+    assert targets_in(tmp_path / "probe.ptx") == "compute_80"
+    assert problem(tmp_path / "probe.ptx").kernels == ("probe",)
 
 
 @pytest.mark.parametrize("name", ["libboth.a", "libthin.a"])
@@ -108,14 +97,14 @@ def test_a_unit_that_was_wiped_is_noticed(built, tmp_path):
 def test_windows_objects_libraries_and_images(tmp_path):
     if "pe-x86-64" not in run("objcopy", "--info"):
         pytest.skip("these binutils cannot write Windows files")
-    good, stale = windows_object(tmp_path, "good.obj", GOOD), windows_object(tmp_path, "stale.obj", STALE)
+    good = windows_object(tmp_path, "good.obj", GOOD)
+    stale = windows_object(tmp_path, "stale.obj", STALE)
     run("ar", "rcs", "both.lib", good, stale, cwd=tmp_path)
-    run("ld", "-mi386pep", "--shared", "--disable-long-section-names", good, "-o", "good.pyd", cwd=tmp_path)
-    assert (outcome(good), outcome(tmp_path / "good.pyd"), problem(tmp_path / "both.lib").unit) == (
-        "exact",
-        "exact",
-        "stale.obj",
-    )
+    as_a_dll = ("-mi386pep", "--shared", "--disable-long-section-names")
+    run("ld", *as_a_dll, good, "-o", "good.pyd", cwd=tmp_path)
+    assert outcome(good) == "exact"
+    assert outcome(tmp_path / "good.pyd") == "exact"
+    assert problem(tmp_path / "both.lib").unit == "stale.obj"
     image = (tmp_path / "good.pyd").read_bytes()
     write(tmp_path, {"broken.dll": image.replace(GOOD[:8], b"garbage!"), "cut.dll": image[: len(image) // 2]})
     assert "should be a fat binary" in problem(tmp_path / "broken.dll").reason
@@ -133,11 +122,9 @@ def test_units_outside_the_usual_sections_count_and_chance_hits_do_not(built, tm
         write(tmp_path, {"data.bin": b"odd" + data})
         run("objcopy", "--add-section", ".ldata=data.bin", built / "libgood.so", f"{name}.so", cwd=tmp_path)
     hidden = tmp_path / "hidden.so"
-    assert (outcome(hidden), outcome(hidden, lenient=True), outcome(tmp_path / "chance.so")) == (
-        "fails",
-        "partial",
-        "exact",
-    )
+    assert outcome(hidden) == "fails"
+    assert outcome(hidden, lenient=True) == "partial"
+    assert outcome(tmp_path / "chance.so") == "exact"
 
 
 @pytest.mark.parametrize(
@@ -220,14 +207,17 @@ DAMAGE = {
 def test_damage_is_could_not_tell(cli, tmp_path, name):
     data, words = DAMAGE[name]
     result = cli("check", write(tmp_path, {"file": data}) / "file", "--gpu", "H100")
-    assert (result.code, words in result.out) == (3, True), result.out
+    assert result.code == 3, result.out
+    assert words in result.out
 
 
 @pytest.mark.parametrize("name", ["libgood.so", "good.o", "libboth.a"])
 def test_no_cut_of_a_file_passes(built, tmp_path, name):
     data = (built / name).read_bytes()
-    second_member = [data.rindex(b"\x7fELF\2\1\1\0") - 60] * name.endswith(".a")
-    for size in [*range(1, len(data) - 1, len(data) // 60), *second_member]:
+    sizes = list(range(1, len(data) - 1, len(data) // 60))
+    if name.endswith(".a"):
+        sizes.append(data.rindex(b"\x7fELF\2\1\1\0") - 60)  # just before the second member's header
+    for size in sizes:
         assert not archgen.check(write(tmp_path, {name: data[:size]}) / name, H100).ok, size
 
 

@@ -56,70 +56,82 @@ def objects(tmp_path_factory):
 @cache
 def linked(folder, style, names="one two"):
     output = folder / f"{style} {names}"
-    inputs = (f"{name}.o" for name in ("main", *names.split()))
+    inputs = [f"{name}.o" for name in ("main", *names.split())]
     run("gcc", "-Wl,--hash-style=both", *STYLES[style].flags.split(), *inputs, "-o", output, cwd=folder)
     return output
 
 
 def contents(path):
-    """Of the sections that an edit has no reason to touch."""
-    data, touched = path.read_bytes(), (".nv_fatbin", ".nvFatBinSegment", ".rela", ".symtab", ".dynamic")
+    """The bytes of each section that an edit has no reason to touch."""
+    data = path.read_bytes()
+    touched = (".nv_fatbin", ".nvFatBinSegment", ".rela", ".symtab", ".dynamic")
     return {
-        each.name: data[each.offset :][: each.size]
-        for each in Elf(BytesSource(data)).sections
-        if each.name and not each.name.startswith(touched)
+        section.name: data[section.offset :][: section.size]
+        for section in Elf(BytesSource(data)).sections
+        if section.name and not section.name.startswith(touched)
     }
 
 
-def described(path):
-    """The program headers that must survive: a note's may give way, and loads are split."""
+def lasting_segments(path):
+    """The program headers that an edit must keep. A note's header may give way, and loads may be split."""
     data = path.read_bytes()
     return [
-        (each.kind, each.flags, each.memory_size, data[each.offset :][: min(each.size, 8)])
-        for each in Elf(BytesSource(data)).segments()
-        if each.kind not in (LOAD, NOTE, PROGRAM_HEADERS)
+        (segment.kind, segment.flags, segment.memory_size, data[segment.offset :][: min(segment.size, 8)])
+        for segment in Elf(BytesSource(data)).segments()
+        if segment.kind not in (LOAD, NOTE, PROGRAM_HEADERS)
     ]
 
 
 def assert_well_formed(path):
     layout = Elf(BytesSource(path.read_bytes()))
     segments = layout.segments()
-    loads = [each for each in segments if each.kind == LOAD]
-    for each, after in zip(loads, [*loads[1:], None], strict=True):
-        assert (each.address - each.offset) % each.alignment == 0
-        assert 0 < each.size <= each.memory_size and each.physical_address == each.address
-        assert after is None or each.address + each.memory_size <= after.address
-        assert each.size == each.memory_size or each.flags & WRITABLE, (
+    loads = [segment for segment in segments if segment.kind == LOAD]
+    for load, next_load in zip(loads, [*loads[1:], None], strict=True):
+        assert (load.address - load.offset) % load.alignment == 0
+        assert 0 < load.size <= load.memory_size
+        assert load.physical_address == load.address
+        assert next_load is None or load.address + load.memory_size <= next_load.address
+        assert load.size == load.memory_size or load.flags & WRITABLE, (
             "only a writable segment can end in zeros"
         )
-    loaded = [each for each in layout.sections if each.flags & ALLOCATED and each.kind != NO_BITS]
-    for part in (each for each in (*loaded, *segments) if each.size):
-        assert any(
-            home.offset <= part.offset <= home.offset + home.size - part.size
-            and part.address - part.offset == home.address - home.offset
-            for home in loads
-        ), part
-    assert [each.name for each in loaded if each.address % max(each.alignment, 1)] == []
-    assert {each.size for each in segments if each.kind == PROGRAM_HEADERS} <= {56 * len(segments)}
+
+    loaded = [section for section in layout.sections if section.flags & ALLOCATED and section.kind != NO_BITS]
+    for part in (*loaded, *segments):
+        if part.size:
+            assert any(
+                load.offset <= part.offset <= load.offset + load.size - part.size
+                and part.address - part.offset == load.address - load.offset
+                for load in loads
+            ), part
+    assert [section.name for section in loaded if section.address % max(section.alignment, 1)] == []
+    assert {segment.size for segment in segments if segment.kind == PROGRAM_HEADERS} <= {56 * len(segments)}
     assert layout.header.sections_at % 8 == 0
-    for home in loads:
-        inside = [each for each in loaded if 0 <= each.offset - home.offset < home.size]
-        assert inside or home.offset == 0, "a segment must hold a section"
-        if any(each.name == ".nv_fatbin" for each in inside) and home.offset:
-            assert home.flags == READABLE
-    starts = {each.address for each in layout.sections}
-    (dynamic,) = (each for each in layout.sections if each.name == ".dynamic")
+
+    for load in loads:
+        inside = [section for section in loaded if 0 <= section.offset - load.offset < load.size]
+        assert inside or load.offset == 0, "a segment must hold a section"
+        if any(section.name == ".nv_fatbin" for section in inside) and load.offset:
+            assert load.flags == READABLE
+
+    starts = {section.address for section in layout.sections}
+    (dynamic,) = (section for section in layout.sections if section.name == ".dynamic")
     entries = struct.iter_unpack("<qQ", layout.source.read(dynamic.offset, dynamic.size))
     assert [tag for tag, value in entries if tag in TABLE_TAGS and value not in starts] == []
-    notes = {each.offset for each in loaded if each.name.startswith(".note")}
-    assert {each.offset for each in segments if each.kind == NOTE} <= notes
+    notes = {section.offset for section in loaded if section.name.startswith(".note")}
+    assert {segment.offset for segment in segments if segment.kind == NOTE} <= notes
 
 
 def symbols_at_containers(path):
+    """The first four bytes at the symbols `one` and `two`; None for one outside the fat binary sections."""
     data = path.read_bytes()
-    layout, lines = Elf(BytesSource(data)), (line.split() for line in run("nm", path).splitlines())
-    offsets = [layout.offset_of(int(words[0], 16)) for words in lines if words[-1] in ("one", "two")]
-    return [offset and struct.unpack_from("<I", data, offset)[0] for offset in offsets]
+    layout = Elf(BytesSource(data))
+    magic_numbers = []
+    for line in run("nm", path).splitlines():
+        words = line.split()
+        if words[-1] in ("one", "two"):
+            offset = layout.offset_of(int(words[0], 16))
+            magic_numbers.append(struct.unpack_from("<I", data, offset)[0] if offset else None)
+    return magic_numbers
 
 
 @pytest.mark.parametrize(
@@ -137,10 +149,11 @@ def test_an_edited_file_is_well_formed_and_the_rest_of_it_is_unchanged(objects, 
     copy, _ = apply(original, drop, grow)
     assert STYLES[style].registered(copy) == [f"unit: {left}"] * 2
     assert_well_formed(copy)
-    assert (contents(copy), described(copy)) == (contents(original), described(original))
+    assert contents(copy) == contents(original)
+    assert lasting_segments(copy) == lasting_segments(original)
     assert symbols_at_containers(copy) == [0xBA55ED50] * 2
     growth = 2 * (len(container(left)) - len(container(WIDE)))
-    page = max(each.alignment for each in Elf(BytesSource(original.read_bytes())).segments())
+    page = max(segment.alignment for segment in Elf(BytesSource(original.read_bytes())).segments())
     assert copy.stat().st_size - original.stat().st_size < growth + 2 * page
 
 
@@ -150,10 +163,10 @@ def test_a_container_that_something_else_refers_to_keeps_its_address(objects, na
     def addresses(path):
         layout = Elf(BytesSource(path.read_bytes()))
         return {
-            home.address + unit.container.offset - home.offset
+            section.address + unit.container.offset - section.offset
             for unit in units_in(path)
-            for home in layout.fatbin_sections
-            if 0 <= unit.container.offset - home.offset < home.size
+            for section in layout.fatbin_sections
+            if 0 <= unit.container.offset - section.offset < section.size
         }
 
     original = linked(objects, "library", names)
@@ -161,7 +174,7 @@ def test_a_container_that_something_else_refers_to_keeps_its_address(objects, na
     stays = f"unit: {WIDE if grow else 'sm_80 compute_80'}"
     moves = stays.replace("compute", "sm_90 compute") if grow else stays
     pinned = [name not in ("one", "two") for name in names.split()]
-    assert STYLES["library"].registered(copy) == [stays if each else moves for each in pinned]
+    assert STYLES["library"].registered(copy) == [stays if is_pinned else moves for is_pinned in pinned]
     assert sorted(addresses(original))[pinned.index(True)] in addresses(copy)
     assert_well_formed(copy)
 
@@ -170,7 +183,7 @@ def test_in_an_object_a_container_moves_with_its_global_symbol(objects, tmp_path
     run("ld", "-r", "one.o", "named.o", "-o", tmp_path / "k.o", cwd=objects)
     copy, _ = apply(tmp_path / "k.o", "sm_75 sm_86", grow=True)
     sections = Elf(BytesSource(copy.read_bytes())).sections
-    assert [each.name for each in sections if each.offset % max(each.alignment, 1)] == []
+    assert [section.name for section in sections if section.offset % max(section.alignment, 1)] == []
     run("gcc", objects / "main.o", copy, "-o", tmp_path / "program")
     assert STYLES["PIE"].registered(tmp_path / "program") == ["unit: sm_80 sm_90 compute_80"] * 2
 
@@ -195,7 +208,8 @@ def member(name, data):
 def test_members_stay_in_place_behind_an_index_that_is_not_rewritten(objects, tmp_path, indexes):
     data = b"!<arch>\n" + indexes + member(b"one.o/", (objects / "one.o").read_bytes())
     copy, why_as_long = apply(write(tmp_path, {"k.a": data}) / "k.a", "sm_75")
-    assert ("symbol index" in why_as_long, copy.stat().st_size) == (True, len(data))
+    assert "symbol index" in why_as_long
+    assert copy.stat().st_size == len(data)
 
 
 def test_an_archive_is_edited_past_an_untouched_member_and_an_odd_one(tmp_path):
@@ -217,7 +231,8 @@ def test_members_of_an_inner_archive_stay_in_place(objects, tmp_path):
     inner = b"!<arch>\n" + member(b"one.o/", (objects / "one.o").read_bytes())
     data = b"!<arch>\n" + member(b"inner.a/", inner)
     copy, why_as_long = apply(write(tmp_path, {"k.a": data}) / "k.a", "sm_75")
-    assert ("another archive" in why_as_long, copy.stat().st_size) == (True, len(data))
+    assert "another archive" in why_as_long
+    assert copy.stat().st_size == len(data)
 
 
 def test_a_container_that_cannot_move_is_not_grown(objects):
@@ -228,7 +243,8 @@ def test_a_container_that_cannot_move_is_not_grown(objects):
 
 def test_an_archive_s_index_follows_its_members(objects, tmp_path):
     odd = write(tmp_path, {"odd.txt": "odd"}) / "odd.txt"
-    run("ar", "rcs", tmp_path / "k.a", "one.o", odd, "two.o", "main.o", cwd=objects)
+    members = ("one.o", odd, "two.o", "main.o")
+    run("ar", "rcs", tmp_path / "k.a", *members, cwd=objects)
     copy, _ = apply(tmp_path / "k.a", "sm_75 sm_86", grow=True)
     run("gcc", "-uone_register", "-utwo_register", copy, "-o", tmp_path / "program")
     assert STYLES["PIE"].registered(tmp_path / "program") == ["unit: sm_80 sm_90 compute_80"] * 2
@@ -241,4 +257,5 @@ def test_a_member_that_cannot_shrink_gets_zeros_in_the_right_place(tmp_path):
     copy, why_as_long = apply(tmp_path / "k.a", "sm_75")
     old = container("sm_75 sm_90")
     expected = (tmp_path / "k.a").read_bytes().replace(old, container("sm_90").ljust(len(old), b"\0"))
-    assert ("other data follows" in why_as_long, copy.read_bytes() == expected) == (True, True)
+    assert "other data follows" in why_as_long
+    assert copy.read_bytes() == expected

@@ -47,21 +47,21 @@ def test_every_style_survives_every_history(cli, old_objects, tmp_path, name):
     original = style.link(old_objects, tmp_path / "original")
     assert style.registered(original) == [OLD] * 2
     tools = [tool for tool in TOOLS if name != "static" or tool[0] != "patchelf"]
-    for steps, unit in HISTORIES.items():
+    for steps, expected in HISTORIES.items():
         path = shutil.copy(original, tmp_path / "edited")
         edit(cli, path, *steps)
-        assert style.registered(path) == [unit] * 2, steps
-        assert [each.source_name for each in units_in(path)] == ["one.cu", "two.cu"]
+        assert style.registered(path) == [expected] * 2, steps
+        assert [unit.source_name for unit in units_in(path)] == ["one.cu", "two.cu"]
         for order in [*itertools.permutations(tools[:2]), *([tool] for tool in tools[2:])]:
-            copy, control = shutil.copy(path, tmp_path / "copy"), shutil.copy(original, tmp_path / "control")
+            copy = shutil.copy(path, tmp_path / "copy")
+            control = shutil.copy(original, tmp_path / "control")
             # Some of these tools already complain of, or break, what another of them has touched.
-            harmless = all(run(*tool, control, expect="any") == "" for tool in order) and works(
-                style, control
-            )
+            is_quiet = all(run(*tool, control, expect="any") == "" for tool in order)
+            harmless = is_quiet and works(style, control)
             assert harmless or "patchelf" in name or order[0] != ["strip"], order
             if harmless:
                 assert [run(*tool, copy) for tool in order] == [""] * len(order), (steps, order)
-                assert style.registered(copy) == [unit] * 2, (steps, order)
+                assert style.registered(copy) == [expected] * 2, (steps, order)
                 assert len(units_in(copy)) == 2
 
 
@@ -75,26 +75,19 @@ def works(style, path):
 @pytest.mark.parametrize("name", ["library", "PIE", "no PIE", "no notes"])
 def test_pruning_gives_pages_back_and_keeps_the_notes(cli, old_objects, tmp_path, name):
     path = STYLES[name].link(old_objects, tmp_path / "file")
-    size, notes = path.stat().st_size, run("readelf", "-lW", path).count(" NOTE ")
+    size = path.stat().st_size
+    notes = run("readelf", "-lW", path).count(" NOTE ")
     edit(cli, path, "prune")
-    assert (path.stat().st_size < size - 10_000, run("readelf", "-lW", path).count(" NOTE ")) == (True, notes)
+    assert path.stat().st_size < size - 10_000
+    assert run("readelf", "-lW", path).count(" NOTE ") == notes
 
 
 @needs(ARM.compiler, ARM.tools)
 def test_arm(cli, tmp_path):
     write(tmp_path, {"k.cu": kernel_source("k")})
     headers = Path(library_folders(NVCC)[-1]).with_name("include")
-    run(
-        NVCC,
-        "-ccbin",
-        ARM.compiler,
-        f"-I{headers}",
-        *gencode("80 ptx80"),
-        "-Xcompiler=-fPIC",
-        "-c",
-        "k.cu",
-        cwd=tmp_path,
-    )
+    for_arm = ("-ccbin", ARM.compiler, f"-I{headers}")
+    run(NVCC, *for_arm, *gencode("80 ptx80"), "-Xcompiler=-fPIC", "-c", "k.cu", cwd=tmp_path)
     assert cli("repair", "k.o", "-o", "repaired.o", "--gpu", "GH200").code == 0
     program = ARM.link([tmp_path / "repaired.o"], tmp_path / "program")
     assert cli("repair", program, "--in-place", "--gpu", "GB200").code == 0
@@ -114,20 +107,21 @@ def test_objects_and_archives_link_again(cli, old_objects, tmp_path, steps, unit
 
 def test_a_device_link_gets_a_linked_cubin(cli, tmp_path):
     objects = [compile_object(tmp_path, name, "80 ptx80", "-rdc=true") for name in ("one", "two")]
-    run(NVCC, *gencode("80"), "-Xcompiler=-fPIC", "-dlink", *objects, "-o", "link.o", cwd=tmp_path)
+    flags = (*gencode("80"), "-Xcompiler=-fPIC", "-dlink")
+    run(NVCC, *flags, *objects, "-o", "link.o", cwd=tmp_path)
     style = STYLES["library"]
     library = style.link([*objects, tmp_path / "link.o"], tmp_path / "lib.so")
     edit(cli, library, "repair")
     assert style.registered(library) == ["link: sm_80 sm_90", *["part: sm_80 compute_80"] * 2]
-    assert not any(
-        "links the relocatable" in each for each in archgen.check(library, fleet_of("H100")).warnings
-    )
+    warnings = archgen.check(library, fleet_of("H100")).warnings
+    assert not any("links the relocatable" in warning for warning in warnings)
 
     # With a ptxas that has no nvlink beside it, the driver is left to link at load.
     write(tmp_path, {"alone/ptxas": '#!/bin/sh\nexec ptxas "$@"'})
     (tmp_path / "alone/ptxas").chmod(0o755)
-    result = cli("repair", library, "--in-place", "--gpu", "B200", "--ptxas", "alone/ptxas")
-    assert (result.code, style.registered(library)[1:]) == (0, ["part: sm_80 sm_100 compute_80"] * 2)
+    result = cli("repair", library, "--in-place", "--gpu=B200", "--ptxas=alone/ptxas")
+    assert result.code == 0
+    assert style.registered(library)[1:] == ["part: sm_80 sm_100 compute_80"] * 2
 
 
 def test_a_container_that_code_refers_to_keeps_its_address(cli, old_objects, tmp_path):
@@ -143,7 +137,8 @@ def test_a_container_that_code_refers_to_keeps_its_address(cli, old_objects, tmp
     style = STYLES["library"]
     library = style.link([old_objects[0], tmp_path / "mine.o", old_objects[1]], tmp_path / "lib.so")
     result = cli("repair", library, "--in-place", "--gpu", "H100")
-    assert (result.code, "1 unit not repaired, as it is referred to by" in result.out) == (1, True)
+    assert result.code == 1
+    assert "1 unit not repaired, as it is referred to by" in result.out
     edit(cli, library, "prune")
     run("strip", library)
     assert sorted(style.registered(library)) == ["ba55ed50", *["unit: sm_80 sm_90 compute_80"] * 2]
@@ -158,10 +153,10 @@ def test_what_is_not_understood_is_not_grown(cli, old_objects, tmp_path):
     }
     for words, content in strange.items():
         result = cli("repair", write(tmp_path, {"x.so": content}) / "x.so", "--in-place", "--gpu", "H100")
-        assert (result.code, words in result.out, (tmp_path / "x.so").read_bytes()) == (1, True, content)
+        assert result.code == 1
+        assert words in result.out
+        assert (tmp_path / "x.so").read_bytes() == content
         result = cli("prune", "x.so", "--in-place", "--gpu", "A100")
-        assert ("keeps its length" in result.err, len((tmp_path / "x.so").read_bytes())) == (
-            True,
-            len(content),
-        )
+        assert "keeps its length" in result.err
+        assert len((tmp_path / "x.so").read_bytes()) == len(content)
         assert {len(unit.images) for unit in units_in(tmp_path / "x.so")} == {2}

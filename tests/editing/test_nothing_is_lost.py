@@ -17,7 +17,8 @@ from support.fatbins import container, entry
 from support.hosts import STYLES
 from support.packages import installed, library, record_of, under
 
-WIDE, SLIM = container("sm_75 sm_80 sm_90"), container("sm_90")
+WIDE = container("sm_75 sm_80 sm_90")
+SLIM = container("sm_90")
 SITE = "env/lib/python3.11/site-packages"
 PRUNE = ("prune", "--gpu", "H100")
 
@@ -44,41 +45,36 @@ def environment(tmp_path):
 
 def is_true_record(site):
     names = ("p/k.so", "p/twin.so", "p/a.py", "../../../bin/tool")
-    return (
-        (site / "p-1.dist-info/RECORD")
-        .read_bytes()
-        .startswith(record_of({name: (site / name).read_bytes() for name in names}))
-    )
+    expected = record_of({name: (site / name).read_bytes() for name in names})
+    return (site / "p-1.dist-info/RECORD").read_bytes().startswith(expected)
 
 
 @pytest.mark.parametrize("where", [("--in-place",), ("-o", "deep/copy")], ids=str)
 def test_an_environment_keeps_its_links_modes_and_record(cli, environment, tmp_path, where):
     result = cli(*PRUNE, "env", *where)
     site = environment if len(where) == 1 else tmp_path / SITE.replace("env", "deep/copy")
-    assert [(site / f"p/{name}.so").read_bytes() for name in ("k", "twin", "relative", "absolute")] == [
-        SLIM
-    ] * 4
-    assert (site / "p/k.so").samefile(site / "p/twin.so") and (site / "p/relative.so").is_symlink()
-    assert ((site / "p/k.so").stat().st_mode & 0o777, is_true_record(site), is_true_record(environment)) == (
-        0o550,
-        True,
-        True,
-    )
+    for name in ("k", "twin", "relative", "absolute"):
+        assert (site / f"p/{name}.so").read_bytes() == SLIM, name
+    assert (site / "p/k.so").samefile(site / "p/twin.so")
+    assert (site / "p/relative.so").is_symlink()
+    assert (site / "p/k.so").stat().st_mode & 0o777 == 0o550
+    assert is_true_record(site)
+    assert is_true_record(environment)
     untouched = (tmp_path / "cache.so", site / "p/outside.so", site / "libcublas.so.13")
     assert [path.read_bytes() for path in untouched] == [WIDE] * 3
-    assert ("--include-nvidia" in result.err, "outside the paths" in result.err) == (True, True)
+    assert "--include-nvidia" in result.err
+    assert "outside the paths" in result.err
     cli(*PRUNE, "env", *where, "--include-nvidia")
     assert (site / "libcublas.so.13").read_bytes() == SLIM
 
 
 def test_one_installed_file_by_a_link_to_it(cli, environment):
     assert cli(*PRUNE, environment / "p/relative.so", environment / "libcublas.so.13", "--in-place").code == 0
-    assert [(environment / name).read_bytes() for name in ("p/k.so", "p/twin.so", "libcublas.so.13")] == [
-        SLIM,
-        WIDE,
-        SLIM,
-    ]
-    assert (is_true_record(environment), (environment / "p/relative.so").is_symlink()) == (True, True)
+    assert (environment / "p/k.so").read_bytes() == SLIM
+    assert (environment / "p/twin.so").read_bytes() == WIDE
+    assert (environment / "libcublas.so.13").read_bytes() == SLIM
+    assert is_true_record(environment)
+    assert (environment / "p/relative.so").is_symlink()
 
 
 KILLED = """
@@ -97,14 +93,14 @@ main(sys.argv[1:])
 
 @pytest.mark.parametrize("renames", range(6))
 def test_killed_before_any_rename_the_next_run_finishes_the_job(cli, environment, tmp_path, renames):
-    run(sys.executable, "-Bc", KILLED, renames, *PRUNE, "env", "--in-place", cwd=tmp_path, expect=9)
-    assert {(environment / name).read_bytes() for name in ("p/k.so", "p/twin.so", "../../../bin/tool")} <= {
-        WIDE,
-        SLIM,
-    }
+    killed_archgen = (sys.executable, "-Bc", KILLED, renames)
+    run(*killed_archgen, *PRUNE, "env", "--in-place", cwd=tmp_path, expect=9)
+    for name in ("p/k.so", "p/twin.so", "../../../bin/tool"):
+        assert (environment / name).read_bytes() in (WIDE, SLIM), name
     assert list(tmp_path.rglob(".archgen-*"))
     assert cli(*PRUNE, "env", "--in-place").code == 0
-    assert (list(tmp_path.rglob(".archgen-*")), is_true_record(environment)) == ([], True)
+    assert list(tmp_path.rglob(".archgen-*")) == []
+    assert is_true_record(environment)
     assert (environment / "p/twin.so").read_bytes() == SLIM
 
 
@@ -112,13 +108,15 @@ def test_a_full_disk_leaves_the_old_file(tmp_path):
     write(tmp_path, {"k.fatbin": WIDE * 9})
     command = ["sh", "-c", 'ulimit -f 8; exec "$@"', "-", *ARCHGEN, *PRUNE, "k.fatbin", "--in-place"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert (done.returncode, "cannot write it" in done.stderr) == (2, True)
+    assert done.returncode == 2
+    assert "cannot write it" in done.stderr
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"k.fatbin": WIDE * 9}
 
 
 def test_a_fault_in_the_editor_is_caught_before_anything_is_replaced(cli, old_objects, tmp_path, monkeypatch):
     path = STYLES["no PIE"].link(old_objects, tmp_path / "program")
-    original, edited = path.read_bytes(), hosts.edited
+    original = path.read_bytes()
+    edited = hosts.edited
 
     def with_a_flipped_bit(data):
         at = data.index(b"\x7fELF\2\1\1A") + 2000
@@ -134,7 +132,8 @@ def test_a_fault_in_the_editor_is_caught_before_anything_is_replaced(cli, old_ob
     monkeypatch.setattr("archgen._rewrite.editor.session.edited", faulty)
     for fault in (with_a_flipped_bit, with_wrappers_swapped):  # noqa: B007
         result = cli("prune", path, "--in-place", "--gpu", "A100")
-        assert ("a fault in archgen" in result.err, path.read_bytes()) == (True, original)
+        assert "a fault in archgen" in result.err
+        assert path.read_bytes() == original
     monkeypatch.setattr("archgen._rewrite.editor.session.edited", edited)
     monkeypatch.setattr(
         "archgen._rewrite.prune.load", lambda images, gpu: load(images[:1], fleet_of("T4").gpus[0])
@@ -145,7 +144,7 @@ def test_a_fault_in_the_editor_is_caught_before_anything_is_replaced(cli, old_ob
 def test_the_ptx_that_a_device_link_stands_for_stays(cli, tmp_path):
     objects = [compile_object(tmp_path, "k", "ptx80 ptx86", "-rdc=true")]
     path = link(tmp_path / "k.so", objects, "80", "-shared")
-    assert cli("prune", path, "--in-place", "--gpu", "A10", "--ptx", "none").code == 0
+    assert cli("prune", path, "--in-place", "--gpu=A10", "--ptx=none").code == 0
     assert cli("check", path, "--gpu", "A10", "--json").json["gpus"][0]["outcome"] == "compatible"
 
 
@@ -160,26 +159,20 @@ def test_variants_are_emptied_and_no_failing_check_comes_to_pass(cli, tmp_path):
         checks = [
             (*command, name, "--gpu", "H100") for command in (["check"], ["check", "--lenient"], ["audit"])
         ]
-        before = [cli(*each).code for each in checks]
+        before = [cli(*arguments).code for arguments in checks]
         cli(*PRUNE, name, "--in-place")
-        assert [cli(*each).code for each in checks] == before
-    assert [[len(unit.images) for unit in units_in(tmp_path / name)] for name in files] == [
-        [1, 0, 0],
-        [1, 0, 1],
-        [2, 1],
-    ]
+        assert [cli(*arguments).code for arguments in checks] == before
+    image_counts = {"libcublas.so.13": [1, 0, 0], "ours.so": [1, 0, 1], "stale.so": [2, 1]}
+    for name in files:
+        assert [len(unit.images) for unit in units_in(tmp_path / name)] == image_counts[name], name
     assert codes(cli("check", "libcublas.so.13", "--gpu", "H100", "--json")) == {"emptied"}
     assert cli("audit", "libcublas.so.13", "--gpu", "B200").code == 1
 
 
 def test_a_variant_for_a_near_gpu_is_kept(cli, tmp_path):
     """After a prune for 8.6, the library still passes for 8.9, and would pick this unit there."""
-    cli(
-        "prune",
-        write(tmp_path, {"libcublas.so.13": library("sm_75 sm_86", "sm_89")}) / "libcublas.so.13",
-        "--in-place",
-        "--gpu=A10",
-    )
+    write(tmp_path, {"libcublas.so.13": library("sm_75 sm_86", "sm_89")})
+    cli("prune", tmp_path / "libcublas.so.13", "--in-place", "--gpu=A10")
     assert [len(unit.images) for unit in units_in(tmp_path / "libcublas.so.13")] == [1, 1]
 
 
@@ -187,31 +180,19 @@ def test_embedded_units_and_generic_ptx_beside_specific_ptx_stay(cli, tmp_path):
     write(tmp_path, {"k.so": library("sm_75 sm_90 compute_80 compute_90a", data=WIDE)})
     cli(*PRUNE, "k.so", "--in-place")
     assert WIDE in (tmp_path / "k.so").read_bytes()
-    assert [[str(image.target) for image in unit.images] for unit in units_in(tmp_path / "k.so")][1] == [
-        "sm_90",
-        "compute_80",
-    ]
+    pruned = units_in(tmp_path / "k.so")[1]
+    assert [str(image.target) for image in pruned.images] == ["sm_90", "compute_80"]
 
 
 def test_a_windows_file_is_pruned_with_zeros_and_not_repaired(cli, tmp_path):
     if "pe-x86-64" not in run("objcopy", "--info"):
         pytest.skip("these binutils cannot write Windows files")
     write(tmp_path, {"data": container("sm_75 sm_80", entry("compute_80"))})
-    run(
-        "objcopy",
-        "-Ibinary",
-        "-Bi386:x86-64",
-        "-Ope-x86-64",
-        "--rename-section",
-        ".data=.nv_fatb",
-        "data",
-        "k.obj",
-        cwd=tmp_path,
-    )
+    formats = ("-Ibinary", "-Bi386:x86-64", "-Ope-x86-64")
+    run("objcopy", *formats, "--rename-section", ".data=.nv_fatb", "data", "k.obj", cwd=tmp_path)
     result = cli("repair", shutil.copy("k.obj", "copy.obj"), "--in-place", "--gpu", "H100")
-    assert (result.code, "cannot change the size of a Windows file" in result.out) == (1, True)
+    assert result.code == 1
+    assert "cannot change the size of a Windows file" in result.out
     cli("prune", "copy.obj", "--in-place", "--gpu", "A100")
-    assert (targets_in("copy.obj"), os.path.getsize("copy.obj")) == (
-        "sm_80 compute_80",
-        os.path.getsize("k.obj"),
-    )
+    assert targets_in("copy.obj") == "sm_80 compute_80"
+    assert os.path.getsize("copy.obj") == os.path.getsize("k.obj")
