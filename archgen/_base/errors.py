@@ -1,4 +1,4 @@
-"""What archgen raises: a place, a fact and a next step."""
+"""The errors that archgen raises. Each says where it arose, what is wrong and what to do next."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from archgen._base.phrases import one_line
 
 
 class ArchgenError(Exception):
-    """Something that the user can put right. Without a subclass: bad input."""
+    """An error that the user can put right. This class itself, unlike its subclasses, means bad input."""
 
     def __init__(self, fact: str, *, place: str = "", hint: str = "") -> None:
         super().__init__(fact)
@@ -21,11 +21,11 @@ class ArchgenError(Exception):
 
 
 class RefusedError(ArchgenError):
-    """The input is sound and the answer is no."""
+    """The input is valid, but what it asks for cannot be done."""
 
 
 class CannotTellError(ArchgenError):
-    """The evidence is missing or damaged. Never a pass."""
+    """The evidence is missing or damaged, so there is no answer. This never counts as a pass."""
 
 
 @contextmanager
@@ -39,7 +39,7 @@ def at(place: str) -> Iterator[None]:
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """The start of a hint that names the closest of the known words, or nothing."""
+    """The start of a hint that names the closest known word, or "" if no word is close."""
     import difflib
 
     close = difflib.get_close_matches(word, list(known), n=1)

@@ -1,4 +1,4 @@
-"""Where archgen's own files are, and how it writes other people's."""
+"""Where archgen's own files are, and how to write the user's files atomically."""
 
 import os
 import stat
@@ -11,7 +11,7 @@ from archgen._base.temporary import lock, pending_name
 
 
 def shipped_folder(name: str) -> str:
-    """`cmake` or `templates`: inside the package in a wheel, beside it in a checkout."""
+    """The path of `cmake` or `templates`: inside the package in a wheel, and beside it in a checkout."""
     package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     inside = os.path.join(package, name)
     return inside if os.path.isdir(inside) else os.path.join(os.path.dirname(package), name)
@@ -21,16 +21,20 @@ class PendingFile(NamedTuple):
     """A temporary file that takes the name `path` when it is committed."""
 
     path: str
-    name: str
+    name: str  # the temporary file's own path
     file: BinaryIO
 
     def commit(self, mode: int | None, *, durable: bool = False) -> None:
-        """By renaming, never by writing through the old file: other hard links to it stay as they are."""
+        """Rename this file to `path`. A `mode` of None keeps the mode of the file that it replaces.
+
+        The old file is never written to, so other hard links to it stay as they are.
+        """
         self.file.flush()
         with suppress(OSError):
-            old = os.stat(self.path)
-            mode = stat.S_IMODE(old.st_mode) if mode is None else mode
-            _copy_owner(self.path, self.name, old)
+            old_status = os.stat(self.path)
+            if mode is None:
+                mode = stat.S_IMODE(old_status.st_mode)
+            _copy_owner_and_attributes(self.path, self.name, old_status)
         if mode is not None:
             os.chmod(self.name, mode)
         if durable:
@@ -42,16 +46,17 @@ class PendingFile(NamedTuple):
 
 @contextmanager
 def pending_file(path: str) -> Iterator[PendingFile]:
+    """Open a temporary file beside `path`, and remove it afterwards unless it was committed."""
     # /dev/stdout may lead to a regular file, which is not ours to replace.
     is_stream = os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/"))
     if os.path.exists(path) and (is_stream or not os.path.isfile(path)):
         raise ArchgenError("not a regular file", place=path, hint="name a file to write")
-    real = os.path.realpath(path)
-    name = pending_name(real)
+    real_path = os.path.realpath(path)
+    name = pending_name(real_path)
     try:
         with writing(path), open(name, "xb") as file:
             lock(file.fileno())
-            yield PendingFile(real, name, file)
+            yield PendingFile(real_path, name, file)
     finally:
         with suppress(OSError):
             os.unlink(name)
@@ -59,6 +64,7 @@ def pending_file(path: str) -> Iterator[PendingFile]:
 
 @contextmanager
 def writing(path: str) -> Iterator[None]:
+    """Turn an OSError in the block into an ArchgenError that says that `path` cannot be written."""
     try:
         yield
     except OSError as error:
@@ -68,20 +74,21 @@ def writing(path: str) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: str, mode: int | None = None) -> Iterator[BinaryIO]:
-    """A temporary file that becomes `path` if the block ends well, and vanishes if not."""
-    with pending_file(path) as draft:
-        yield draft.file
-        draft.commit(mode)
+    """Open a temporary file that replaces `path`, or is removed if the block raises."""
+    with pending_file(path) as pending:
+        yield pending.file
+        pending.commit(mode)
 
 
 def cache_folder(*names: str) -> str:
-    named = os.environ.get("XDG_CACHE_HOME", "")
-    cache = os.path.normpath(named) if os.path.isabs(named) else os.path.expanduser("~/.cache")
-    return os.path.join(cache, "archgen", *names)
+    """A path under archgen's folder in the user's cache. The folder is not created."""
+    cache_home = os.environ.get("XDG_CACHE_HOME", "")
+    root = os.path.normpath(cache_home) if os.path.isabs(cache_home) else os.path.expanduser("~/.cache")
+    return os.path.join(root, "archgen", *names)
 
 
-def _copy_owner(old: str, new: str, status: os.stat_result) -> None:
-    """And the extended attributes, which hold a program's capabilities and its security label."""
+def _copy_owner_and_attributes(old: str, new: str, status: os.stat_result) -> None:
+    """The extended attributes matter because they hold a program's capabilities and security label."""
     if hasattr(os, "listxattr"):
         with suppress(OSError):
             os.chown(new, status.st_uid, status.st_gid)
@@ -91,7 +98,10 @@ def _copy_owner(old: str, new: str, status: os.stat_result) -> None:
 
 
 def write_if_changed(path: str, text: str) -> None:
-    """An unchanged file keeps its time, so that Make does not rebuild, or restart for ever."""
+    """Write `text` to `path`, unless the file already holds it.
+
+    An unchanged file keeps its modification time, so that Make does not rebuild, or restart for ever.
+    """
     data = text.encode("utf-8", "surrogateescape")
     if os.path.isfile(path):
         with suppress(OSError), open(path, "rb") as old:

@@ -9,21 +9,26 @@ import sys
 from contextlib import suppress
 from functools import cache
 
-_DRAFT = re.compile(r"\.archgen-[0-9a-f]{12}")
+_PENDING_NAME = re.compile(r"\.archgen-[0-9a-f]{12}")
 _SCRATCH_PREFIX = "archgen-scratch-"
 _GRACE_SECONDS = 60  # a new folder is not locked yet
 
 
 def pending_name(path: str) -> str:
+    """A new, random path for a temporary file in the same folder as `path`."""
     return os.path.join(os.path.dirname(path), f".archgen-{os.urandom(6).hex()}")
 
 
 def is_pending(name: str) -> bool:
-    return bool(_DRAFT.fullmatch(name))
+    """Whether this file name is one that `pending_name` makes."""
+    return bool(_PENDING_NAME.fullmatch(name))
 
 
 def lock(descriptor: int) -> bool:
-    """Whether this process now holds it. Windows itself refuses to remove a file that is open."""
+    """Lock an open file, and return False if another process holds the lock.
+
+    Windows needs no lock, because it refuses to remove a file that is open.
+    """
     if sys.platform != "win32":
         import fcntl
 
@@ -35,30 +40,39 @@ def lock(descriptor: int) -> bool:
 
 
 def abandoned_files(folder: str) -> list[str]:
-    with suppress(OSError):
-        drafts = (os.path.join(folder, name) for name in sorted(os.listdir(folder)) if is_pending(name))
-        return list(filter(_is_abandoned, drafts))
-    return []
+    """The paths of the temporary files in `folder` whose process has ended."""
+    try:
+        paths = [os.path.join(folder, name) for name in sorted(os.listdir(folder)) if is_pending(name)]
+        return [path for path in paths if _is_abandoned(path)]
+    except OSError:
+        return []
 
 
 @cache
 def scratch_folder() -> str:
-    """This process's own, removed when it ends."""
+    """This process's temporary folder, which is removed when the process ends."""
     import atexit
     import shutil
     import tempfile
-    import time
 
     with suppress(OSError):
-        for old in os.scandir(tempfile.gettempdir()):
-            ours = old.name.startswith(_SCRATCH_PREFIX) and old.is_dir(follow_symlinks=False)
-            if ours and time.time() - old.stat().st_mtime > _GRACE_SECONDS and _is_abandoned(old.path):
-                shutil.rmtree(old.path, ignore_errors=True)
+        _remove_abandoned_scratch_folders(tempfile.gettempdir())
     folder = tempfile.mkdtemp(prefix=_SCRATCH_PREFIX)
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     with suppress(OSError):
         lock(os.open(folder, os.O_RDONLY))
     return folder
+
+
+def _remove_abandoned_scratch_folders(parent: str) -> None:
+    import shutil
+    import time
+
+    for child in os.scandir(parent):
+        if child.name.startswith(_SCRATCH_PREFIX) and child.is_dir(follow_symlinks=False):
+            age = time.time() - child.stat().st_mtime
+            if age > _GRACE_SECONDS and _is_abandoned(child.path):
+                shutil.rmtree(child.path, ignore_errors=True)
 
 
 def _is_abandoned(path: str) -> bool:

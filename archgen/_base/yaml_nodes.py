@@ -22,11 +22,9 @@ class _Composer(yaml.composer.Composer):
     def __init__(self, text: str) -> None:
         super().__init__()
         parser = Parser(text)
-        self.check_event, self.peek_event, self.get_event = (
-            parser.check_event,
-            parser.peek_event,
-            parser.get_event,
-        )
+        self.check_event = parser.check_event
+        self.peek_event = parser.peek_event
+        self.get_event = parser.get_event
         self.resolve = parser.resolve
         self.depth = 0
 
@@ -41,7 +39,7 @@ class _Composer(yaml.composer.Composer):
 
 
 class Document:
-    """One YAML file, and the reading of its nodes with errors that name the line."""
+    """One parsed YAML file. Its methods read nodes, and raise errors that name the line."""
 
     def __init__(self, text: str, path: str) -> None:
         self.path = path
@@ -58,48 +56,52 @@ class Document:
         return ArchgenError(fact, place=self.place(node), hint=hint)
 
     def text(self, node: Node, what: str) -> str:
+        """The value of a scalar. `what` names the node in the error if it is not a scalar."""
         if not isinstance(node, ScalarNode):
             raise self.error(node, f"{what} must be a single value", "remove the brackets or indentation")
-        self._spend(node, 1 + len(node.value) // 64)
+        self._count_values(node, 1 + len(node.value) // 64)
         return str(node.value).strip()
 
     def items(self, node: Node) -> list[Node]:
-        """A list's members; one value is a list of one."""
+        """The members of a list that are not blank. A single value counts as a list of one."""
         members = node.value if isinstance(node, SequenceNode) else [node]
-        self._spend(node, len(members))
+        self._count_values(node, len(members))
         return [member for member in members if not is_blank(member)]
 
     def fields(self, node: Node, what: str, known: Collection[str] | None, depth: int = 0) -> dict[str, Node]:
-        """A mapping with its merges applied. Known keys may come in any case; None takes any key."""
+        """The values of a mapping that are not blank, by key, with `<<` merges applied.
+
+        A key must be one of `known`, but may be in any case. If `known` is None, every key is taken as it is
+        written.
+        """
         if not isinstance(node, MappingNode):
             raise self.error(node, f"{what} must be `key: value` pairs", "put a space after each colon")
         if depth > MAX_DEPTH:
-            raise self.error(
-                node, f"merges go deeper than the limit of {MAX_DEPTH}", "is one merged into itself?"
-            )
-        self._spend(node, 1 + len(node.value))
+            fact = f"merges go deeper than the limit of {MAX_DEPTH}"
+            raise self.error(node, fact, "is a mapping merged into itself?")
+        self._count_values(node, 1 + len(node.value))
         merged: dict[str, Node] = {}
-        own: dict[str, Node] = {}
-        lines: dict[str, int] = {}
+        written: dict[str, Node] = {}
+        line_of_key: dict[str, int] = {}
         for key_node, value in node.value:
             key = self.text(key_node, "a key")
             if known is not None:
                 key = re.sub("[- ]", "_", key.lower())
-            if key.lower() in lines:
-                fact = f"'{key}' is repeated; it is also on line {lines[key.lower()]}"
+            if key.lower() in line_of_key:
+                fact = f"'{key}' is repeated; it is also on line {line_of_key[key.lower()]}"
                 raise self.error(key_node, fact, "keep one of them, or start a new row with `- `")
-            lines[key.lower()] = key_node.start_mark.line + 1
+            line_of_key[key.lower()] = key_node.start_mark.line + 1
             if key == "<<":
                 for parent in reversed(self.items(value)):
                     merged |= self.fields(parent, "a merge", known, depth + 1)
             elif known is None or key in known:
-                own[key] = value
+                written[key] = value
             else:
                 hint = f"{did_you_mean(key, known)}the keys here are {', '.join(known)}"
                 raise self.error(key_node, f"unknown key '{shortened(key)}' in {what}", hint)
-        return {key: value for key, value in (merged | own).items() if not is_blank(value)}
+        return {key: value for key, value in (merged | written).items() if not is_blank(value)}
 
-    def _spend(self, node: Node, values: int) -> None:
+    def _count_values(self, node: Node, values: int) -> None:
         self._values_left -= values
         if self._values_left < 0:
             fact = f"with its aliases expanded, the file passes the limit of {MAX_VALUES:,} values"
@@ -107,17 +109,22 @@ class Document:
 
 
 def without_title(text: str, keys: Collection[str]) -> str:
-    """Blank any prose above the first key, keeping the line numbers."""
+    """Blank any prose above the first of these keys, keeping the line numbers."""
     first_key = re.search(rf"(?im)^ *(?:{'|'.join(keys)}) *:", text)
-    above = text[: first_key.start()] if first_key else ""
-    has_prose = any(line and line[0] != "#" for line in above.split("\n"))
-    # `driver 470` is a setting that lacks its colon, and must not pass for a title.
-    if has_prose and re.search(r"(?im)^ *(?:[-{\[%]|(?:driver|version|policy|aliases)\b)|^[^#\n]*:", above):
+    title = text[: first_key.start()] if first_key else ""
+    has_only_comments = all(not line or line.startswith("#") for line in title.split("\n"))
+    if not has_only_comments and _looks_like_yaml(title):
         return text
-    return "\n" * above.count("\n") + text[len(above) :]
+    return "\n" * title.count("\n") + text[len(title) :]
+
+
+def _looks_like_yaml(text: str) -> bool:
+    # `driver 470` is a setting that lacks its colon, and must not pass for a title.
+    return bool(re.search(r"(?im)^ *(?:[-{\[%]|(?:driver|version|policy|aliases)\b)|^[^#\n]*:", text))
 
 
 def is_blank(node: Node) -> bool:
+    """Whether the node is YAML's null. A quoted empty string is not."""
     return isinstance(node, ScalarNode) and not node.style and node.value in ("", "~", "null", "Null", "NULL")
 
 
@@ -128,11 +135,11 @@ def _syntax_error(error: yaml.YAMLError, text: str, path: str) -> ArchgenError:
         line = text.count("\n", 0, control.start() if control else 0) + 1
         return ArchgenError("it holds a control character", place=f"{path}:{line}", hint="remove it")
     lines = text.split("\n")
-    source = lines[min(mark.line, len(lines) - 1)]
+    source_line = lines[min(mark.line, len(lines) - 1)]
     problem = " ".join(filter(None, (getattr(error, "context", ""), getattr(error, "problem", ""))))
-    if re.match(" *\t", source):
+    if re.match(" *\t", source_line):
         hint = "indent with spaces, not tabs"
-    elif re.search(r"\w-?\[", source):
+    elif re.search(r"\w-?\[", source_line):
         hint = "inside [ ] or { }, a host range needs quotes: 'gpu[01-08]'"
     else:
         hint = "check the indentation, quotes and brackets here and just above"

@@ -14,10 +14,12 @@ class Architecture(NamedTuple):
     tegra: bool
     examples: str
     joins_desktop: Release | None  # from this driver level on, it loads desktop cubins
-    last_branch: int | None
+    last_branch: int | None  # the last driver branch that supports it
 
 
 class Renaming(NamedTuple):
+    """A chip whose capability NVIDIA changed from `old` to `new` in a CUDA release."""
+
     old: Capability
     new: Capability
     release: Release
@@ -25,18 +27,18 @@ class Renaming(NamedTuple):
 
 @cache
 def architectures() -> dict[Capability, Architecture]:
-    known = (
-        Architecture(
-            parse_capability(number),
-            name,
-            tegra == "tegra",
-            examples,
-            None if joins == "-" else parse_release(joins),
-            None if last == "-" else int(last),
+    by_capability = {}
+    for number, name, tegra, examples, _, joins_desktop, last_branch in rows("architectures"):
+        capability = parse_capability(number)
+        by_capability[capability] = Architecture(
+            capability=capability,
+            name=name,
+            tegra=tegra == "tegra",
+            examples=examples,
+            joins_desktop=None if joins_desktop == "-" else parse_release(joins_desktop),
+            last_branch=None if last_branch == "-" else int(last_branch),
         )
-        for number, name, tegra, examples, _, joins, last in rows("architectures")
-    )
-    return {each.capability: each for each in known}
+    return by_capability
 
 
 def is_tegra(capability: Capability) -> bool:
@@ -45,25 +47,29 @@ def is_tegra(capability: Capability) -> bool:
 
 @cache
 def renamings() -> dict[Capability, Renaming]:
-    """Chips that NVIDIA renumbered, under both of their numbers."""
-    found = {}
-    for row in rows("architectures"):
-        if row[4] != "-":
-            new, release = row[4].split()
-            renaming = Renaming(parse_capability(row[0]), parse_capability(new), parse_release(release))
-            found[renaming.old] = found[renaming.new] = renaming
-    return found
+    """The chips that NVIDIA renumbered, under both of their numbers."""
+    by_capability = {}
+    for old, _, _, _, renamed, _, _ in rows("architectures"):
+        if renamed != "-":
+            new, release = renamed.split()
+            renaming = Renaming(
+                old=parse_capability(old), new=parse_capability(new), release=parse_release(release)
+            )
+            by_capability[renaming.old] = renaming
+            by_capability[renaming.new] = renaming
+    return by_capability
 
 
 def same_chip(first: Capability, second: Capability) -> bool:
+    """Whether two capabilities are equal, or are the old and new numbers of one chip."""
     return first == second or (first in renamings() and renamings()[first] == renamings().get(second))
 
 
 def one_gpu_of_each() -> list[Gpu]:
-    """A stand-in, with no driver, for every known architecture; a renumbered chip under its new number."""
-    old_names = {renaming.old for renaming in renamings().values()}
+    """An example GPU, with no driver, of every known architecture. A renumbered chip has its new number."""
+    old_numbers = {renaming.old for renaming in renamings().values()}
     return [
-        Gpu(each.examples, each.capability)
-        for each in architectures().values()
-        if each.capability not in old_names
+        Gpu(name=architecture.examples, capability=capability)
+        for capability, architecture in architectures().items()
+        if capability not in old_numbers
     ]

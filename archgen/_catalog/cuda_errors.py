@@ -9,7 +9,7 @@ from archgen._catalog.tables import rows
 class CudaError(NamedTuple):
     kind: str
     codes: tuple[int, ...]
-    pattern: str  # for lower-cased text
+    pattern: str  # a regular expression for lower-cased text
     cause: str
     remedy: str
 
@@ -18,7 +18,11 @@ class CudaError(NamedTuple):
 def cuda_errors() -> tuple[CudaError, ...]:
     return tuple(
         CudaError(
-            kind, tuple(map(int, codes.strip("-").split())), pattern.replace(" ", r"\s+"), cause, remedy
+            kind=kind,
+            codes=() if codes == "-" else tuple(map(int, codes.split())),
+            pattern=pattern.replace(" ", r"\s+"),
+            cause=cause,
+            remedy=remedy,
         )
         for kind, codes, pattern, cause, remedy in rows("cuda_errors")
     )

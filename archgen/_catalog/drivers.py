@@ -12,14 +12,14 @@ from archgen._catalog.toolkits import releases
 from archgen._model.fleet import Gpu
 from archgen._model.versions import Capability, Driver, Release, parse_driver, parse_release
 
-_CONSUMER = ("GeForce", "TITAN")
+_CONSUMER_BRANDS = ("GeForce", "TITAN")
 
 
 class Floor(NamedTuple):
-    """The least driver for something, and the CUDA level that stands in for it."""
+    """The oldest driver that can do something, and the CUDA level of that driver."""
 
     cuda: Release
-    linux: Driver | None  # None: a release newer than the table
+    linux: Driver | None  # None for a release that is newer than the table
     windows: Driver | None = None
 
     def __str__(self) -> str:
@@ -27,11 +27,15 @@ class Floor(NamedTuple):
 
 
 def highest(floors: Iterable[Floor | None]) -> Floor | None:
+    """The floor that needs the newest driver, or None if there is no floor."""
     return max(filter(None, floors), key=floor_order, default=None)
 
 
 def floor_order(floor: Floor) -> tuple[bool, tuple[int, ...], Release]:
-    return floor.linux is None, floor.linux.parts if floor.linux else (), floor.cuda
+    """A sort key that orders floors by driver. A floor that is newer than the table comes last."""
+    if floor.linux is None:
+        return True, (), floor.cuda
+    return False, floor.linux.parts, floor.cuda
 
 
 @cache
@@ -39,40 +43,45 @@ def paired_floor(release: Release) -> Floor:
     """The driver that came with a release, which its PTX needs."""
     facts = next((facts for known, facts in releases().items() if known >= release), None)
     if facts is None:
-        return Floor(release, None)
+        return Floor(cuda=release, linux=None)
     windows = None if facts.windows_driver == "-" else parse_driver(facts.windows_driver)
-    return Floor(release, parse_driver(facts.linux_driver), windows)
+    return Floor(cuda=release, linux=parse_driver(facts.linux_driver), windows=windows)
 
 
 @cache
 def cubin_floor(release: Release) -> Floor:
-    """Since CUDA 11, a cubin loads on any driver of its toolkit's major version."""
-    same_major = [
-        facts for known, facts in releases().items() if Release(release.major, 0) <= known <= release
-    ]
+    """The driver that a release's cubins need. Since CUDA 11, any of the same major version will do."""
+    first_of_major = Release(release.major, 0)
+    same_major = [facts for known, facts in releases().items() if first_of_major <= known <= release]
     if not same_major:
-        return paired_floor(Release(release.major, 0))
-    if same_major[-1].cubin_driver == "paired":
+        return paired_floor(first_of_major)
+    driver = same_major[-1].cubin_driver
+    if driver == "paired":
         return paired_floor(release)
-    return Floor(Release(release.major, 0), parse_driver(same_major[-1].cubin_driver))
+    return Floor(cuda=first_of_major, linux=parse_driver(driver))
 
 
 @cache
 def packing_floor(packing: str) -> Floor:
     """The driver that can unpack `zstd` or `concat` images."""
     level, branch = next(row[1:] for row in rows("packings") if row[0] == packing)
-    return Floor(parse_release(level), parse_driver(branch))
+    return Floor(cuda=parse_release(level), linux=parse_driver(branch))
 
 
 def driver_is_known(gpu: Gpu) -> bool:
     """Whether floors can be applied to this GPU at all."""
-    if gpu.cuda_compat or not gpu.driver:
-        return bool(gpu.cuda_compat)
+    if gpu.cuda_compat:
+        return True
+    if not gpu.driver:
+        return False
     return not is_tegra(gpu.capability) or _jetson_level(gpu.driver) is not None
 
 
 def meets(gpu: Gpu, floor: Floor) -> bool | None:
-    """None where driver and floor are both newer than the table."""
+    """Whether the GPU's driver, or its forward-compatibility package, meets the floor.
+
+    The answer is None if the driver and the floor are both newer than the table.
+    """
     if gpu.cuda_compat and gpu.cuda_compat >= floor.cuda and not compat_obstacle(gpu):
         return True
     return _driver_meets(gpu, floor)
@@ -87,19 +96,24 @@ def _driver_meets(gpu: Gpu, floor: Floor) -> bool | None:
     if floor.linux is None:
         newest = parse_driver(releases()[max(releases())].linux_driver)
         return None if gpu.driver.parts[0] > newest.parts[0] else False
-    # Compared only as far as it was written, so a bare branch meets every floor within it.
-    have = gpu.driver.parts
-    could_be_windows = len(have) == 2 and floor.windows is not None and have >= floor.windows.parts
-    return have >= floor.linux.parts[: len(have)] or could_be_windows
+    # The driver is compared only as far as it was written, so a bare branch meets every floor within it.
+    version = gpu.driver.parts
+    could_be_windows = len(version) == 2 and floor.windows is not None and version >= floor.windows.parts
+    return version >= floor.linux.parts[: len(version)] or could_be_windows
 
 
 def compat_obstacle(gpu: Gpu, branches: Collection[int] | None = None) -> str | None:
-    """Why the forward-compatibility package that a row states does nothing for it."""
-    release, driver = gpu.cuda_compat, gpu.driver
+    """Why the row's forward-compatibility package cannot be used, or None if nothing prevents it.
+
+    The reason is a phrase whose subject is the package. `branches` are the driver branches that the package
+    runs on; by default they come from the table.
+    """
+    release = gpu.cuda_compat
+    driver = gpu.driver
     if not release or not driver or is_tegra(gpu.capability):
         return None
     if _driver_meets(gpu, paired_floor(release)) is not False:
-        return None  # the level is the driver's own
+        return None  # the driver reaches that level without the package
     if is_consumer(gpu):
         return "is for data-centre GPUs only"
     branches = branches or compat_branches().get(release)
@@ -110,38 +124,47 @@ def compat_obstacle(gpu: Gpu, branches: Collection[int] | None = None) -> str | 
 
 @cache
 def compat_branches() -> dict[Release, tuple[int, ...]]:
-    """Oldest first."""
-    return {parse_release(release): tuple(map(int, each.split())) for release, each in rows("compat")}
+    """The driver branches that each release's compatibility package runs on, oldest release first."""
+    return {parse_release(release): tuple(map(int, branches.split())) for release, branches in rows("compat")}
 
 
 def is_consumer(gpu: Gpu) -> bool:
+    """Whether the GPU is known to be a GeForce or a TITAN."""
     model = find(gpu.name) if gpu.name else None
-    return model is not None and model.name.startswith(_CONSUMER)
+    return model is not None and model.name.startswith(_CONSUMER_BRANDS)
 
 
 def first_floor(capability: Capability) -> Floor | None:
     """The oldest driver that knows this architecture: that of the first toolkit which compiled for it."""
+    if is_tegra(capability):
+        return None
     number = f"{capability.major}{capability.minor}"
-    first = next((release for release, facts in releases().items() if number in facts.targets.split()), None)
-    return None if first is None or is_tegra(capability) else paired_floor(first)
+    for release, facts in releases().items():
+        if number in facts.targets.split():
+            return paired_floor(release)
+    return None
 
 
 def why_driver_lacks(gpu: Gpu) -> str | None:
-    """Why this row's driver cannot run its GPU at all."""
-    known, first = architectures().get(gpu.capability), first_floor(gpu.capability)
-    if gpu.driver is None or known is None or known.tegra:
+    """Why this row's driver cannot run its GPU at all, or None if no reason is known."""
+    architecture = architectures().get(gpu.capability)
+    if gpu.driver is None or architecture is None or architecture.tegra:
         return None
     branch = gpu.driver.parts[0]
     # A Windows version runs a few numbers ahead of its branch.
-    if known.last_branch and branch >= known.last_branch + 10:
-        return f"{gpu} cannot be on driver {gpu.driver}: its last branch is {known.last_branch}"
-    if first and first.linux and branch < first.linux.parts[0]:
+    if architecture.last_branch and branch >= architecture.last_branch + 10:
+        return f"{gpu} cannot be on driver {gpu.driver}: its last branch is {architecture.last_branch}"
+    floor = first_floor(gpu.capability)
+    if floor and floor.linux and branch < floor.linux.parts[0]:
         return f"{gpu} is unlikely to be on driver {gpu.driver}, which is older than the GPU"
     return None
 
 
 def driver_doubts(gpus: Iterable[Gpu]) -> Iterator[str]:
-    """What a row says of its driver and cannot be true: a slip that a fleet-wide `driver` makes easy."""
+    """Yield a warning for each row whose `driver` or `cuda_compat` cannot work with its GPU.
+
+    A fleet-wide `driver` makes that mistake easy.
+    """
     for gpu in gpus:
         if obstacle := compat_obstacle(gpu):
             yield f"cuda_compat {gpu.cuda_compat} is not counted for {gpu}: it {obstacle}"
@@ -151,7 +174,11 @@ def driver_doubts(gpus: Iterable[Gpu]) -> Iterator[str]:
 
 @cache
 def _jetson_level(driver: Driver) -> Release | None:
-    """Older Jetson drivers have numbers of their own; newer ones share only the desktop's branch."""
+    """The CUDA level of a Jetson's driver, or None if it is not known.
+
+    Older Jetson drivers have version numbers of their own. Newer ones share only their branch with the
+    desktop's drivers.
+    """
     for prefix, level in rows("jetson"):
         if f"{driver}.".startswith(f"{prefix}."):
             return parse_release(level)

@@ -1,4 +1,4 @@
-"""From a name to a GPU model. A wrong answer is far worse than none."""
+"""Find the GPU model that a name means. A wrong answer is far worse than none."""
 
 import re
 from collections.abc import Iterator
@@ -26,43 +26,52 @@ _QUALIFIERS = frozenset({"ti", "super", "boost", "black", "se", "le", "v2", "nx"
 class Model(NamedTuple):
     name: str
     capability: Capability
-    nvml_misreports: bool = False
-    cpu: str | None = None  # where every host that has it has the same kind
+    nvml_misreports: bool = False  # NVML has been seen to give this model a wrong capability
+    cpu: str | None = None  # set if every host with this GPU has the same kind of CPU
 
 
 def identify(name: str) -> Model:
-    """The model behind a GPU name, a capability or a cloud instance type; or why there is none."""
+    """Like `find`, but raise an error that says why if the name is unknown or ambiguous."""
     if model := find(name):
         return model
     if len(name) > MAX_NAME_LENGTH:
         raise ArchgenError(f"a GPU name is longer than the limit of {MAX_NAME_LENGTH} characters")
     candidates = _candidates(name)
-    raise _ambiguous(name, candidates) if candidates else _unknown(name)
+    if candidates:
+        raise _ambiguous_error(name, candidates)
+    raise _unknown_error(name)
 
 
 @lru_cache(maxsize=4096)
 def find(name: str) -> Model | None:
+    """The model that a GPU name, a capability or a cloud instance type means, or None if that is unclear."""
     if len(name) > MAX_NAME_LENGTH:
         return None
     if capability := capability_in(name):
-        return Model(str(capability), capability)
+        return Model(name=str(capability), capability=capability)
     candidates = _candidates(name)
-    if len({model.capability for model in candidates}) == 1 and not _is_vague(name):
-        cpus = {model.cpu for model in candidates}
-        return candidates[0]._replace(
-            name=_shared_name(name, candidates), cpu=None if cpus - {candidates[0].cpu} else cpus.pop()
-        )
-    return None
+    capabilities = {model.capability for model in candidates}
+    if len(capabilities) != 1 or _is_vague(name):
+        return None
+    cpus = {model.cpu for model in candidates}
+    shared_cpu = cpus.pop() if len(cpus) == 1 else None
+    return candidates[0]._replace(name=_shared_name(name, candidates), cpu=shared_cpu)
 
 
 @lru_cache(maxsize=4096)
 def second_meaning(name: str) -> Model | None:
-    """The other card that a whole name stands for when people drop GTX or RTX: `Quadro 6000`, `TITAN X`."""
-    if not ("titan" in name.lower() or "quadro" in name.lower()) or not (model := find(name)):
+    """The other model that a full name means when people drop GTX or RTX: `Quadro 6000`, `TITAN X`."""
+    if "titan" not in name.lower() and "quadro" not in name.lower():
+        return None
+    model = find(name)
+    if model is None:
         return None
     words = words_of(name)
-    longer = (each for each in _having(words) if words_of(each.name) - words <= {"geforce", "gtx", "rtx"})
-    return next((each for each in longer if each.capability != model.capability), None)
+    for other in _models_with_words(words):
+        extra_words = words_of(other.name) - words
+        if extra_words <= {"geforce", "gtx", "rtx"} and other.capability != model.capability:
+            return other
+    return None
 
 
 def host_cpu(model: Model | None, capability: Capability) -> str | None:
@@ -73,7 +82,7 @@ def host_cpu(model: Model | None, capability: Capability) -> str | None:
 
 
 def could_be_a_gpu(name: str) -> bool:
-    """Even if it does not say which."""
+    """Whether the name fits at least one model, even if it does not say which."""
     return len(name) <= MAX_NAME_LENGTH and bool(_candidates(name))
 
 
@@ -86,11 +95,15 @@ def model_of_instance_type(name: str) -> Model | None:
 @lru_cache(maxsize=4096)
 def model_of_pci_id(device_id: str) -> Model | None:
     name = _pci_ids().get(device_id.lower())
-    return (_models_named(name) or _by_chip(name))[0] if name else None
+    if not name:
+        return None
+    models = _models_named(name) or _by_chip(name)
+    return models[0]
 
 
 @cache
 def _table() -> list[tuple[str, list[str]]]:
+    """Each row of gpus.tsv, after its name in lower case."""
     return [(row[0].lower(), row) for row in rows("gpus")]
 
 
@@ -100,12 +113,18 @@ def _pci_ids() -> dict[str, str]:
 
 
 def _generations() -> set[str]:
-    return {each.name.lower() for each in architectures().values()}
+    """The names of the architectures in lower case, such as `ampere`."""
+    return {architecture.name.lower() for architecture in architectures().values()}
 
 
 def _model(row: list[str]) -> Model:
-    cpu = next((cpu for name, cpu in rows("cpus") if name == row[0]), None)
-    return Model(row[0], parse_capability(row[1]), "nvml-misreports" in row[2:], cpu)
+    name, capability, *notes = row
+    return Model(
+        name=name,
+        capability=parse_capability(capability),
+        nvml_misreports="nvml-misreports" in notes,
+        cpu=next((cpu for model_name, cpu in rows("cpus") if model_name == name), None),
+    )
 
 
 def _models_named(name: str) -> list[Model]:
@@ -113,69 +132,98 @@ def _models_named(name: str) -> list[Model]:
 
 
 def _candidates(name: str) -> list[Model]:
-    if name.endswith("..."):  # cut short by nvidia-smi's table, so it may go on as any longer name
-        return _by_name(_whole_words(name), prefer_exact=False)
-    found = _by_lspci_form(name) or _by_name(name) or _by_chip(name)
-    return found or list(filter(None, [model_of_instance_type(name)]))
+    """Every model that the name could mean."""
+    if name.endswith("..."):  # nvidia-smi's table cut it short, so it may be the start of any longer name
+        return _by_name(_without_cut_word(name), prefer_exact=False)
+    if models := _by_lspci_form(name) or _by_name(name) or _by_chip(name):
+        return models
+    model = model_of_instance_type(name)
+    return [model] if model else []
 
 
-def _whole_words(cut_name: str) -> str:
-    return re.sub(r"[A-Za-z0-9]*\.\.\.$", "", cut_name) if "..." in cut_name else cut_name
+def _without_cut_word(name: str) -> str:
+    """`NVIDIA A100-` from `NVIDIA A100-SXM...`."""
+    return re.sub(r"[A-Za-z0-9]*\.\.\.$", "", name) if "..." in name else name
 
 
 def _by_name(name: str, *, prefer_exact: bool = True) -> list[Model]:
+    """The models that have the name's words. An exact match has no other words, but for implied ones."""
     if " / " in name:  # one device id, sold under several names
-        each_found = [_by_name(part) for part in name.split(" / ")]
-        return [model for found in each_found for model in found] if all(each_found) else []
+        models_by_part = [_by_name(part) for part in name.split(" / ")]
+        if not all(models_by_part):
+            return []
+        return [model for models in models_by_part for model in models]
+
     words = words_of(name)
     generations = _generations() & words
-    within = [each for each in architectures().values() if each.name.lower() in generations]
     words -= generations
     if not words:
-        return [Model(each.examples if within[1:] else each.name, each.capability) for each in within]
-    allowed = {each.capability for each in within}
-    for attempt, other_brands in _readings(name, words):
-        found = [model for model in _having(attempt) if not model.name.startswith(other_brands)]
-        found = [model for model in found if not allowed or model.capability in allowed]
-        exact = [model for model in found if words_of(model.name) - attempt <= _IMPLIED_BRANDS | generations]
-        if found:
-            return exact if exact and prefer_exact else found
+        return _by_generation(generations)
+
+    capabilities = {model.capability for model in _by_generation(generations)}
+    implied_words = _IMPLIED_BRANDS | generations
+    for reading, excluded_brands in _readings(name, words):
+        models = [
+            model for model in _models_with_words(reading) if not model.name.startswith(excluded_brands)
+        ]
+        if capabilities:
+            models = [model for model in models if model.capability in capabilities]
+        if models:
+            exact = [model for model in models if words_of(model.name) - reading <= implied_words]
+            return exact if exact and prefer_exact else models
     return []
 
 
+def _by_generation(generations: set[str]) -> list[Model]:
+    """A model for each capability of these generations. If there are several, examples tell them apart."""
+    matches = [known for known in architectures().values() if known.name.lower() in generations]
+    if len(matches) == 1:
+        return [Model(name=matches[0].name, capability=matches[0].capability)]
+    return [Model(name=match.examples, capability=match.capability) for match in matches]
+
+
 def _readings(name: str, words: frozenset[str]) -> Iterator[tuple[frozenset[str], tuple[str, ...]]]:
-    """Ways to take a name's words, best first, each with the brands that it cannot then mean."""
+    """Yield the ways to read a name's words, best first, each with the brands that it rules out."""
     if any(word in name.lower() for word in ("mobile", "laptop", "notebook")):
         # Before Pascal, a laptop part is another chip: the GTX 960M is not a GTX 960.
         yield frozenset(f"{word}m" if word[-1].isdigit() else word for word in words), ()
     yield words, ()
-    loose = _LOOSE_BRANDS | {"gtx"} if "titan" in words else _LOOSE_BRANDS
-    yield words - loose, ("GeForce", "Jetson", "DRIVE", "Tegra")
+    loose_brands = _LOOSE_BRANDS | {"gtx"} if "titan" in words else _LOOSE_BRANDS
+    yield words - loose_brands, ("GeForce", "Jetson", "DRIVE", "Tegra")
 
 
-def _having(words: frozenset[str]) -> list[Model]:
+def _models_with_words(words: frozenset[str]) -> list[Model]:
     """The models whose names have all of these words."""
-    longest = max(words, key=len, default=None)
-    likely = (row for lowered, row in _table() if longest and longest in lowered)
-    return [_model(row) for row in likely if words <= words_of(row[0])]
+    if not words:
+        return []
+    # The substring test is quick, and spares most rows the slow `words_of`.
+    longest = max(words, key=len)
+    return [_model(row) for lowered, row in _table() if longest in lowered and words <= words_of(row[0])]
 
 
 def _is_vague(name: str) -> bool:
-    """`RTX PRO` fits one capability today, and names none."""
-    words = words_of(_whole_words(name)) - _generations()
+    """Whether the name gives only a series. `RTX PRO` fits one capability today, but names no model."""
+    words = words_of(_without_cut_word(name)) - _generations()
     return bool(words) and (words <= _SERIES | _QUALIFIERS or words == {"display"})
 
 
 def _by_lspci_form(name: str) -> list[Model]:
-    """`GA107GL [A2 / A16]`: the chip decides, and the bracket gives the name where it agrees."""
-    match = "[" in name and re.fullmatch(r"(?i)(?:nvidia(?: corporation)? )?(\w+) \[(.*)\]", name.strip())
+    """Read `GA107GL [A2 / A16]`. The chip decides, and the brackets give the name if they agree with it."""
+    if "[" not in name:
+        return []
+    match = re.fullmatch(r"(?i)(?:nvidia(?: corporation)? )?(\w+) \[(.*)\]", name.strip())
     if not match:
         return []
-    chip, named = _by_chip(match[1]), _by_name(match[2])
-    return [model for model in named if not chip or model.capability == chip[0].capability] or chip
+    by_chip = _by_chip(match[1])
+    by_name = _by_name(match[2])
+    if not by_chip:
+        return by_name
+    agreeing = [model for model in by_name if model.capability == by_chip[0].capability]
+    return agreeing or by_chip
 
 
 def _by_chip(name: str) -> list[Model]:
+    """The chip that a code such as `AD102` or `AD102GL` names, as a list of one model or none."""
     code = name.strip().upper()
     chips = {row[0]: row for row in rows("chips")}
     row = chips.get(code) or chips.get(re.sub(r"(?<=\d{3})[A-Z]{1,4}$", "", code))
@@ -183,43 +231,52 @@ def _by_chip(name: str) -> list[Model]:
 
 
 def _shared_name(name: str, models: list[Model]) -> str:
-    """`Orin` for all of the Orin modules, rather than whichever comes first."""
+    """One name for these models: `Orin` for all of the Orin modules, rather than whichever comes first."""
     # `RTX PRO 6000` is that model itself, and not its variant the 6000D.
-    if own := [model for model in models if words_of(model.name) - _generations() == words_of(name)]:
-        return own[0].name
-    shared = [word for word in models[0].name.split() if all(word in model.name.split() for model in models)]
-    return " ".join(shared) or models[0].name
+    for model in models:
+        if words_of(model.name) - _generations() == words_of(name):
+            return model.name
+    shared_words = models[0].name.split()
+    for model in models[1:]:
+        shared_words = [word for word in shared_words if word in model.name.split()]
+    return " ".join(shared_words) or models[0].name
 
 
-def _way_out(name: str) -> str:
+def _capability_hint(name: str) -> str:
     row = f"{{name: {shortened(name)}, capability: X.Y}}"
     return f"give its capability (`--gpu X.Y`, or `{row}` in a fleet file), or map it under `aliases`"
 
 
-def _ambiguous(name: str, candidates: list[Model]) -> ArchgenError:
+def _ambiguous_error(name: str, candidates: list[Model]) -> ArchgenError:
     if len(candidates) > _MOST_CANDIDATES:
-        candidates = list({model.capability: model for model in reversed(candidates)}.values())
+        first_of_capability = {model.capability: model for model in reversed(candidates)}
+        candidates = list(first_of_capability.values())
     ordered = sorted(candidates, key=lambda model: model.capability)
     options = listed((f"{model.name} ({model.capability})" for model in ordered), _MOST_CANDIDATES)
-    one_name = len({model.name for model in candidates}) == 1
-    first_step = "that name was used for several chips: " if one_name else "name the model, "
-    return ArchgenError(f"'{name}' is ambiguous: it could be {options}", hint=first_step + _way_out(name))
+    have_one_name = len({model.name for model in candidates}) == 1
+    first_step = "that name was used for several chips: " if have_one_name else "name the model, "
+    hint = first_step + _capability_hint(name)
+    return ArchgenError(f"'{name}' is ambiguous: it could be {options}", hint=hint)
 
 
-def _unknown(name: str) -> ArchgenError:
-    import difflib
-
-    def key(text: str) -> str:
-        return " ".join(
-            word
-            for word in re.findall(r"[a-z0-9]+", text.lower())
-            if word not in ("nvidia", *_IMPLIED_BRANDS)
-        )
-
-    known = [row[0] for _, row in _table()] + [row[2] for row in rows("instances")]
-    by_key = {key(each): each for each in known}
-    near = [by_key[each] for each in difflib.get_close_matches(key(name), by_key, n=3)]
-    suggestion = f"did you mean {' or '.join(near)}? If not, " if near else ""
+def _unknown_error(name: str) -> ArchgenError:
+    suggestion = ""
     if re.fullmatch(r"(?i)(sm_|compute_)?\d+\.?\d[af]", name.strip()):
         suggestion = "that is a compiler target: drop the suffix and set the policy `features`; or "
-    return ArchgenError(f"unknown GPU '{shortened(name)}'", hint=suggestion + _way_out(name))
+    elif similar := _similar_names(name):
+        suggestion = f"did you mean {' or '.join(similar)}? If not, "
+    return ArchgenError(f"unknown GPU '{shortened(name)}'", hint=suggestion + _capability_hint(name))
+
+
+def _similar_names(name: str) -> list[str]:
+    """Up to three model names or instance types that are spelled nearly as this name is."""
+    import difflib
+
+    def without_brand(text: str) -> str:
+        words = re.findall(r"[a-z0-9]+", text.lower())
+        return " ".join(word for word in words if word not in ("nvidia", *_IMPLIED_BRANDS))
+
+    model_names = [row[0] for row in rows("gpus")]
+    instance_types = [example for _, _, example, *_ in rows("instances")]
+    full_names = {without_brand(known): known for known in model_names + instance_types}
+    return [full_names[close] for close in difflib.get_close_matches(without_brand(name), full_names, n=3)]

@@ -1,4 +1,4 @@
-"""The one normaliser: a GPU name, as any tool spells it, to the words that tell models apart."""
+"""Reduce a GPU name, however a tool spells it, to the words that tell models apart."""
 
 import re
 
@@ -35,11 +35,13 @@ _REWRITES = (
 
 
 def words_of(name: str) -> frozenset[str]:
+    """The name's significant words in lower case: `a100` alone for `NVIDIA A100-SXM4-40GB`."""
     text = name.strip().lower()
     if not all(map(_PLAIN_WORD.fullmatch, text.split(" "))):
         for pattern, replacement in _REWRITES:
             text = re.sub(pattern, replacement, text)
     words = {word for word in text.split() if word not in _NOISE and not _FORM_FACTOR.fullmatch(word)}
     # A board number names the GPU only where nothing else does: PG509-210, but A100-PG509-200.
-    rest = {word for word in words if not word.startswith("pg")}
-    return frozenset(rest if re.search(r"\d", "".join(rest)) else words)
+    without_board = {word for word in words if not word.startswith("pg")}
+    has_model_number = re.search(r"\d", "".join(without_board))
+    return frozenset(without_board if has_model_number else words)

@@ -9,8 +9,9 @@ from archgen._catalog.tables import rows
 from archgen._model.code import Gencode, Kind, Target
 from archgen._model.versions import capability_in
 
-# These mean what the build host's GPU or toolkit makes of them.
+# What these values of `-arch` mean depends on the build host's GPU or toolkit.
 OPEN_ENDED = ("native", "all", "all-major")
+# Each spelling of nvcc's architecture options, and its short form.
 ARCHITECTURE_OPTIONS = {
     "-arch": "-arch",
     "--gpu-architecture": "-arch",
@@ -24,15 +25,17 @@ _HINT = "write it as '8.0;9.0+PTX', '80-real;90', 'sm_80 compute_90' or nvcc's -
 
 
 def parse_list(text: str) -> tuple[Target, ...]:
-    """What a build with this published list holds, sorted and each once."""
-    options, targets = list[tuple[str, str]](), set[Target]()
+    """The distinct targets, in order, that a build with this list of architectures holds."""
+    options: list[tuple[str, str]] = []
+    targets: set[Target] = set()
     words = iter(re.sub(r"""["'\\]""", "", text).replace(";", " ").split())
     for word in words:
         name, equals, value = word.partition("=")
         if name in ARCHITECTURE_OPTIONS:
             options.append((name, value if equals else next(words, "")))
         else:
-            targets.update(each for entry in re.findall(r"[^][(),]+", word) for each in _entry(entry))
+            for entry in re.findall(r"[^][(),]+", word):
+                targets.update(_targets_of_entry(entry))
     for name, value in options:
         if ARCHITECTURE_OPTIONS[name] == "-arch":
             _refuse_open_ended(value)
@@ -43,23 +46,26 @@ def parse_list(text: str) -> tuple[Target, ...]:
 
 
 def nvcc_gencodes(options: Iterable[tuple[str, str]]) -> tuple[Gencode, ...]:
-    """What nvcc makes of its architecture options, given as names and values. Open-ended ones add nothing."""
+    """What nvcc builds for these architecture options, which are pairs of a name and a value.
+
+    An `-arch` whose value is in OPEN_ENDED adds nothing.
+    """
     values: dict[str, list[str]] = {"-arch": [], "-code": [], "-gencode": []}
     for name, value in options:
         values[ARCHITECTURE_OPTIONS[name]].append(value.replace('"', ""))
-    found = {gencode for value in values["-gencode"] for gencode in _gencode_option(value)}
+    gencodes = {gencode for value in values["-gencode"] for gencode in _gencode_option(value)}
     arch = values["-arch"][-1] if values["-arch"] else None  # nvcc keeps the last
     if values["-code"]:
         if arch is None:
             raise ArchgenError("-code is given without -arch", hint="add -arch=compute_XY")
-        found.update(_pairs(arch, ",".join(values["-code"])))
+        gencodes.update(_gencodes_of(arch, ",".join(values["-code"])))
     elif arch is not None and arch not in OPEN_ENDED:
-        found.update(map(Gencode.of, _arch_shorthand(_nvcc_target(arch))))
-    return tuple(sorted(found))
+        gencodes.update(map(Gencode.of, _arch_shorthand(_nvcc_target(arch))))
+    return tuple(sorted(gencodes))
 
 
 def cmake_targets(entry: str) -> list[Target] | None:
-    """One entry of CUDA_ARCHITECTURES: `90-real`, `90-virtual`, or `90` for both."""
+    """The targets of one entry of CUDA_ARCHITECTURES: `90-real`, `90-virtual`, or `90` for both."""
     match = re.fullmatch(r"([0-9]{2,3})([af]?)(-real|-virtual)?", entry)
     if not match or not (capability := capability_in(match[1])):
         return None
@@ -68,14 +74,14 @@ def cmake_targets(entry: str) -> list[Target] | None:
 
 
 def named_target(name: str) -> Target | None:
-    """`sm_90a`, `compute_80` or `lto_80`."""
+    """The target that `sm_90a`, `compute_80` or `lto_80` names, or None for any other text."""
     match = re.fullmatch(r"(sm|compute|lto)_([0-9]{2,3})([af]?)", name)
     if not match or not (capability := capability_in(match[2])):
         return None
     return Target(_KINDS[match[1]], capability, match[3])
 
 
-def _entry(entry: str) -> list[Target]:
+def _targets_of_entry(entry: str) -> list[Target]:
     _refuse_open_ended(entry)
     if target := named_target(entry):
         return [target]
@@ -83,7 +89,7 @@ def _entry(entry: str) -> list[Target]:
         return targets
     names = dict(rows("torch_names"))
     if entry in names:
-        return [target for each in names[entry].split() for target in _entry(each)]
+        return [target for number in names[entry].split() for target in _targets_of_entry(number)]
     raise ArchgenError(
         f"'{shortened(entry)}' is not an architecture", hint=did_you_mean(entry, names) + _HINT
     )
@@ -99,7 +105,8 @@ def _torch_targets(entry: str) -> list[Target] | None:
     match = re.fullmatch(r"([0-9]{1,2}\.[0-9])([af]?)(\+PTX)?", entry)
     if not match or not (capability := capability_in(match[1])):
         return None
-    return [Target(kind, capability, match[2]) for kind in (Kind.CUBIN, Kind.PTX)[: 2 if match[3] else 1]]
+    kinds = [Kind.CUBIN, Kind.PTX] if match[3] else [Kind.CUBIN]
+    return [Target(kind, capability, match[2]) for kind in kinds]
 
 
 def _nvcc_target(name: str) -> Target:
@@ -118,16 +125,16 @@ def _arch_shorthand(target: Target) -> set[Target]:
 
 
 def _gencode_option(value: str) -> Iterator[Gencode]:
-    match = re.fullmatch(r"arch=(?P<arch>\w+),code=\[?(?P<code>[\w,]+)\]?", value) or re.fullmatch(
-        r"code=\[?(?P<code>[\w,]+)\]?,arch=(?P<arch>\w+)", value
-    )
+    arch = r"arch=(?P<arch>\w+)"
+    code = r"code=\[?(?P<code>[\w,]+)\]?"
+    match = re.fullmatch(f"{arch},{code}", value) or re.fullmatch(f"{code},{arch}", value)
     if not match:
         hint = "write it as arch=compute_90,code=sm_90"
         raise ArchgenError(f"'{shortened(value)}' is not a value of -gencode", hint=hint)
-    return _pairs(match["arch"], match["code"])
+    return _gencodes_of(match["arch"], match["code"])
 
 
-def _pairs(arch: str, codes: str) -> Iterator[Gencode]:
+def _gencodes_of(arch: str, codes: str) -> Iterator[Gencode]:
     virtual = _nvcc_target(arch)
     if virtual.kind is Kind.CUBIN:
         hint = f"write compute_{virtual.number} there"

@@ -11,6 +11,8 @@ from archgen._model.versions import Release
 
 
 class ReleaseFacts(NamedTuple):
+    """The columns of toolkits.tsv, as they are written there."""
+
     ptx_isa: str
     cubin_driver: str
     linux_driver: str
@@ -24,12 +26,13 @@ def _numbers(text: str) -> tuple[int, ...]:
 
 @cache
 def releases() -> dict[Release, ReleaseFacts]:
-    """Oldest first."""
+    """Every known release, oldest first."""
     return {Release(*_numbers(name)): ReleaseFacts(*facts) for name, *facts in rows("toolkits")}
 
 
 @cache
 def known_toolkit(release: Release) -> Toolkit:
+    """The toolkit of a release in the table. Any other release is an error."""
     if release not in releases():
         hint = f"archgen knows {', '.join(map(str, releases()))}; for any other, give --nvcc PATH"
         raise ArchgenError(f"CUDA {release} is not a release that archgen knows", hint=hint)
@@ -38,9 +41,12 @@ def known_toolkit(release: Release) -> Toolkit:
 
 
 def nearest_toolkit(release: Release) -> Toolkit:
-    """For a release that a binary names, which the table may lack: the targets of the one before it."""
-    known = max((each for each in releases() if each <= release), default=min(releases()))
-    return known_toolkit(known)._replace(release=release)
+    """The toolkit of any release that a binary names.
+
+    A release that the table lacks gets the targets of the release before it.
+    """
+    nearest = max((known for known in releases() if known <= release), default=min(releases()))
+    return known_toolkit(nearest)._replace(release=release)
 
 
 @cache

@@ -19,7 +19,7 @@ examples:
   archgen flags --format make -o archgen.mk
   eval "$(archgen flags --format env)\""""
 
-_FILES = {"make": "archgen.mk", "setup": "settings.py"}
+_FILES = {"make": "archgen.mk", "setup": "settings.py"}  # formats that are whole files, and their templates
 _REJECTED_WORD = "--archgen-failed-see-error-above"
 _ON_FAILURE = {
     "nvcc": _REJECTED_WORD,
@@ -30,16 +30,17 @@ _MAX_TEMPLATE_MIB = 4
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    form = parser.add_mutually_exclusive_group()
+    output_format = parser.add_mutually_exclusive_group()
     formats = (*DIALECTS, "env", *_FILES)
-    form.add_argument(
+    output_format.add_argument(
         "--format",
         choices=formats,
         type=str.lower,
         metavar="F",
         help=f"{', '.join(formats)}; by default nvcc",
     )
-    shared.takes_files(form.add_argument("--template", metavar="FILE", help="your own Jinja2 template"))
+    template = output_format.add_argument("--template", metavar="FILE", help="your own Jinja2 template")
+    shared.takes_files(template)
     shared.add_output(parser)
     shared.add_fleet(parser)
     shared.add_toolkit(parser)
@@ -67,26 +68,29 @@ def _whole_file(plan: BuildPlan, options: Namespace) -> Spelling:
     from archgen._render import templates
     from archgen._render.data import plan_data
 
-    data, command = plan_data(plan, planner.outside_the_fleet(plan)), shlex.join(options.command_line)
+    data = plan_data(plan, planner.outside_the_fleet(plan))
+    command = shlex.join(options.command_line)
     if options.template is None:
-        return Spelling(templates.settings_file(_FILES[options.format], plan, data, command), ())
+        return Spelling(
+            text=templates.settings_file(_FILES[options.format], plan, data, command), warnings=()
+        )
     text = read_verbatim(options.template, _MAX_TEMPLATE_MIB)
     return templates.users_file(text, options.template, plan, data, command)
 
 
 def stop_the_build(arguments: list[str]) -> None:
-    """`$(shell ...)` and `eval "$(...)"` ignore the exit code, so hand them something that fails.
+    """After a failure, print something that makes the build which reads this output fail too.
 
-    The arguments are read by hand, because they may be what was wrong.
+    `$(shell ...)` and `eval "$(...)"` ignore the exit code. The arguments are read here without the parser,
+    because they may be what was wrong.
     """
     words = [part for argument in arguments for part in argument.split("=", 1)]
-    values = dict(pairwise(words))
-    elsewhere = "--template" in words or values.get("-o", values.get("--output", "-")) != "-"
-    form = values.get("--format", "nvcc").lower()
-    if (
-        not sys.stdout.isatty()
-        and not elsewhere
-        and (form in _ON_FAILURE or form not in (*DIALECTS, *_FILES))
-    ):
+    word_after = dict(pairwise(words))
+    output = word_after.get("-o", word_after.get("--output", "-"))
+    if sys.stdout.isatty() or output != "-" or "--template" in words:
+        return
+    output_format = word_after.get("--format", "nvcc").lower()
+    is_known = output_format in (*DIALECTS, *_FILES)
+    if output_format in _ON_FAILURE or not is_known:
         with suppress(OSError):  # stdout may be what failed
-            print(_ON_FAILURE.get(form, _REJECTED_WORD))
+            print(_ON_FAILURE.get(output_format, _REJECTED_WORD))

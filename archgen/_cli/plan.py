@@ -22,7 +22,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> Exit:
-    plan = planner.plan(shared.chosen_fleet(options), choose_toolkit(options.nvcc, options.cuda))
+    fleet = shared.chosen_fleet(options)
+    plan = planner.plan(fleet, choose_toolkit(options.nvcc, options.cuda))
     outside = planner.outside_the_fleet(plan)
     warn(plan.warnings)
     if options.json:

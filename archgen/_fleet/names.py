@@ -11,6 +11,8 @@ from archgen._model.versions import Capability
 
 
 class Names:
+    """Looks GPU names up in the catalogue, after applying the user's aliases."""
+
     def __init__(self, aliases: Mapping[str, str]) -> None:
         self._aliases = {alias.lower(): meaning for alias, meaning in aliases.items()}
 
@@ -18,6 +20,7 @@ class Names:
         return name.lower() in self._aliases
 
     def meaning(self, name: str) -> str:
+        """What an alias stands for. Any other name stands for itself."""
         return self._aliases.get(name.lower(), name)
 
     def identify(self, name: str) -> Model:
@@ -27,27 +30,37 @@ class Names:
         return find(self.meaning(name))
 
     def contradiction(self, name: str, stated: Capability) -> str | None:
-        """Only ever a warning: the catalogue will grow, and stored files must keep opening."""
+        """A warning if the catalogue gives this name another capability than the stated one.
+
+        It is never an error, because the catalogue will grow and stored files must keep opening.
+        """
         model = self.find(name)
-        if model is None or any(
-            each and same_chip(each.capability, stated) for each in (model, second_meaning(name))
-        ):
+        if model is None or same_chip(model.capability, stated):
+            return None
+        other = second_meaning(name)
+        if other and same_chip(other.capability, stated):
             return None
         return f"{name} is {model.capability} in the catalogue; using the stated capability, {stated}"
 
     def two_meanings(self, name: str) -> str | None:
-        """`titanx` is one card's whole name, and what people call another."""
-        other = None if self.is_alias(name) else second_meaning(name)
-        model = other and find(name)
-        if not (model and other):
+        """A message if the name is one card's full name and also what people call another, as `titanx` is."""
+        if self.is_alias(name):
             return None
+        other = second_meaning(name)
+        if other is None:
+            return None
+        model = identify(name)
         return (
             f"'{name}' is ambiguous: it could be {model.name} ({model.capability})"
             f" or {other.name} ({other.capability})"
         )
 
     def in_row(self, text: str, several_hint: str) -> list[Counted]:
-        """The GPUs in a row of a fleet file, or after --gpu. What is a name as it stands stays one."""
+        """The GPUs in a row of a fleet file, or after --gpu.
+
+        Text that is a known name as a whole is never split. `several_hint` is the hint of the error for
+        several names without counts.
+        """
         if self.is_alias(text) or find(text):
             return [Counted(text)]
         parts = counted_names(text)
@@ -58,9 +71,11 @@ class Names:
         return [Counted(text)]
 
     def doubt(self, name: str) -> str | None:
-        """Of a name that may not be what was meant, and is accepted because stored files have it."""
+        """A warning for a name that may not mean what it seems to, but that stored files already use."""
         if ambiguity := self.two_meanings(name):
             return f"{ambiguity}; taking the first. Give the full name or the capability to say which"
-        if name[:1].isdigit() and not self.is_alias(name) and (typed := counted_names(name)[0]).number:
-            return f"'{name}' is taken for one GPU; for a count, write '{typed.number}x {typed.name}'"
+        if name[:1].isdigit() and not self.is_alias(name):
+            model_name, count = counted_names(name)[0]
+            if count:
+                return f"'{name}' is taken for one GPU; for a count, write '{count}x {model_name}'"
         return None

@@ -1,4 +1,4 @@
-"""Which fleet is meant. It is never the build host's own GPU unless that is asked for."""
+"""Get the fleet that the user means. It is never the build host's own GPU unless that is asked for."""
 
 import os
 from collections.abc import Sequence
@@ -18,37 +18,51 @@ def has_default_fleet() -> bool:
 
 
 def fleet_from_file(path: str | None) -> Fleet:
-    """The file that was named, else the environment's, else ./fleet.yaml."""
+    """Load `path`, or else the file that $ARCHGEN_FLEET names, or else ./fleet.yaml."""
     from archgen._fleet.file import load_fleet
 
     if path == "":
         raise ArchgenError("the fleet file's name is empty", hint="is a variable in the command unset?")
-    named = path or os.environ.get(VARIABLE)
-    if not path and not has_default_fleet():
+    return load_fleet(path or _default_path())
+
+
+def _default_path() -> str:
+    if path := os.environ.get(VARIABLE):
+        if not os.path.exists(path):
+            hint = f"${VARIABLE} names it; correct or unset that"
+            raise ArchgenError("there is no such file", place=path, hint=hint)
+        return path
+    if not os.path.lexists(DEFAULT_FILE):
         hint = "give --fleet FILE, --gpu NAME or --local; `archgen scan -o fleet.yaml` writes a file"
         if os.path.exists("fleet.yml"):
             hint = f"rename fleet.yml to {DEFAULT_FILE}, or give --fleet fleet.yml"
         raise ArchgenError(f"no fleet was given, and there is no {DEFAULT_FILE} here", hint=hint)
-    if named and not path and not os.path.exists(named):
-        raise ArchgenError(
-            "there is no such file", place=named, hint=f"${VARIABLE} names it; correct or unset that"
-        )
-    return load_fleet(named or DEFAULT_FILE)
+    return DEFAULT_FILE
 
 
 def fleet_from_names(texts: Sequence[str]) -> Fleet:
-    names, gpus = Names({}), []
+    """The fleet that the values of --gpu describe."""
+    names = Names(aliases={})
+    gpus: list[Gpu] = []
+    warnings: list[str] = []
     with at("--gpu"):
         rows = [row for text in texts for row in names.in_row(text.strip(), "repeat it: --gpu T4 --gpu A100")]
         for name, count in rows:
             model = identify(name)
-            label, cpu = model.name if capability_in(name) else name, host_cpu(model, model.capability)
-            gpus.append(Gpu(label, model.capability, 1 if count is None else count, cpu=cpu))
-    warnings = tuple(f"--gpu: {doubt}" for row in rows if (doubt := names.doubt(row.name)))
-    return Fleet(tuple(gpus), source="--gpu", warnings=warnings)
+            gpu = Gpu(
+                name=model.name if capability_in(name) else name,
+                capability=model.capability,
+                count=1 if count is None else count,
+                cpu=host_cpu(model, model.capability),
+            )
+            gpus.append(gpu)
+            if doubt := names.doubt(name):
+                warnings.append(f"--gpu: {doubt}")
+    return Fleet(gpus=tuple(gpus), source="--gpu", warnings=tuple(warnings))
 
 
 def with_default_driver(fleet: Fleet, driver: str | None) -> Fleet:
+    """The fleet, with the value of --driver given to each row that states no driver."""
     if driver is None:
         return fleet
     with at("--driver"):

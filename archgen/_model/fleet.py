@@ -24,12 +24,12 @@ class Gpu(NamedTuple):
 
     name: str
     capability: Capability
-    count: int = 1  # type: ignore[assignment]  # hides tuple.count
+    count: int = 1  # type: ignore[assignment]  # this field hides tuple.count
     hosts: tuple[str, ...] = ()
     driver: Driver | None = None
     cuda_compat: Release | None = None
-    place: str = ""
-    cpu: str | None = None  # of its hosts: one of CPUS
+    place: str = ""  # the file and line that the row comes from
+    cpu: str | None = None  # the CPU of its hosts, one of CPUS
 
     def __str__(self) -> str:
         return self.name if self.name == str(self.capability) else f"{self.name} ({self.capability})"
@@ -53,7 +53,7 @@ class Fleet(NamedTuple):
 
 
 def amended(policy: Policy, settings: Mapping[str, object]) -> Policy:
-    """A policy with settings as a user typed them; None leaves a setting alone."""
+    """The policy, changed by settings as a user typed them. A value of None changes nothing."""
     changes: dict[str, object] = {}
     for key, value in settings.items():
         if key not in Policy._fields:
@@ -73,32 +73,38 @@ def amended(policy: Policy, settings: Mapping[str, object]) -> Policy:
 
 
 def fallback_ptx(policy: Policy, among: set[Capability]) -> set[Capability]:
-    """The virtual architectures whose PTX the policy keeps for GPUs outside the fleet."""
+    """Those of the virtual architectures whose PTX the policy keeps for GPUs outside the fleet."""
     # Sources that need `a` or `f` features often do not compile as generic PTX.
-    choice = policy.ptx or ("newest" if policy.features == "portable" else "none")
-    picks = {"newest": [max], "oldest": [min], "both": [min, max], "none": []}[choice]
-    return {pick(among) for pick in picks if among}
+    default = "newest" if policy.features == "portable" else "none"
+    choice = policy.ptx or default
+    kept = set()
+    if among and choice in ("oldest", "both"):
+        kept.add(min(among))
+    if among and choice in ("newest", "both"):
+        kept.add(max(among))
+    return kept
 
 
 def accepts(policy: Policy, outcome: Outcome) -> bool:
+    """Whether this outcome passes under the policy."""
     return outcome in (*NATIVE, Outcome.PARTIAL) or (outcome is Outcome.JIT and policy.jit == "allow")
 
 
 def distinct(gpus: Iterable[Gpu]) -> tuple[Gpu, ...]:
-    """Rows that differ only in count, hosts and place, as one row each."""
+    """Merge the rows that differ only in count, hosts and place. A merged row has the first one's place."""
     alike: dict[Gpu, list[Gpu]] = {}
     for gpu in gpus:
         alike.setdefault(gpu._replace(count=0, hosts=(), place=""), []).append(gpu)
-    return tuple(
-        rows[0]._replace(
-            count=sum(row.count for row in rows), hosts=tuple(host for row in rows for host in row.hosts)
-        )
-        for rows in alike.values()
-    )
+    merged = []
+    for rows in alike.values():
+        count = sum(row.count for row in rows)
+        hosts = tuple(host for row in rows for host in row.hosts)
+        merged.append(rows[0]._replace(count=count, hosts=hosts))
+    return tuple(merged)
 
 
 def parse_cpu(text: str) -> str:
-    """As uname, Debian, Kubernetes or Windows spells it."""
+    """Read a CPU's name as uname, Debian, Kubernetes or Windows spells it, and return one of CPUS."""
     name = text.strip().lower().replace("-", "_")
     name = {"amd64": "x86_64", "x64": "x86_64", "arm64": "aarch64"}.get(name, name)
     if name not in CPUS:
@@ -107,12 +113,14 @@ def parse_cpu(text: str) -> str:
 
 
 def on_cpu(fleet: Fleet, cpu: str | None) -> Fleet:
-    """The rows that have this CPU or state none, with a warning that names the others."""
-    others = [gpu for gpu in fleet.gpus if cpu and gpu.cpu not in (None, cpu)]
+    """The fleet without the rows that state another CPU, and with a warning that names those."""
+    if not cpu:
+        return fleet
+    others = [gpu for gpu in fleet.gpus if gpu.cpu not in (None, cpu)]
     if not others:
         return fleet
     if len(others) == len(fleet.gpus):
-        hint = f"its rows are for {listed(gpu.cpu for gpu in others)}"
+        hint = f"the fleet's rows are for {listed(gpu.cpu for gpu in others)}"
         raise ArchgenError(f"no GPU of the fleet is on an {cpu} host", place=fleet.source, hint=hint)
     return fleet._replace(
         gpus=tuple(gpu for gpu in fleet.gpus if gpu.cpu in (None, cpu)),
@@ -122,7 +130,7 @@ def on_cpu(fleet: Fleet, cpu: str | None) -> Fleet:
 
 @lru_cache(maxsize=64)
 def in_range(specifier: str) -> Callable[[Capability], bool]:
-    """Whether a capability matches a specifier such as `>=9.0,<10`."""
+    """A function that tells whether a capability matches a specifier such as `>=9.0,<10`."""
     from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
     try:
@@ -139,19 +147,19 @@ def narrowed(fleet: Fleet, only: str | None) -> Fleet:
         return fleet
     kept = tuple(gpu for gpu in fleet.gpus if in_range(only)(gpu.capability))
     if not kept:
-        have = ", ".join(map(str, sorted({gpu.capability for gpu in fleet.gpus})))
-        raise ArchgenError(f"no GPU matches '{only}'", place=fleet.source, hint=f"the fleet has {have}")
+        present = ", ".join(map(str, sorted({gpu.capability for gpu in fleet.gpus})))
+        raise ArchgenError(f"no GPU matches '{only}'", place=fleet.source, hint=f"the fleet has {present}")
     return fleet._replace(gpus=kept)
 
 
 def adjusted(fleet: Fleet, only: object, settings: Mapping[str, object]) -> Fleet:
-    """With a Python caller's keywords, which may be numbers."""
+    """The fleet, amended and narrowed by a Python caller's keywords, whose values may be numbers."""
     fleet = fleet._replace(policy=amended(fleet.policy, settings))
     return narrowed(fleet, None if only is None else str(only))
 
 
 def _clause(text: str) -> str:
-    """`<90` means below 9.0, not below version ninety; a bare capability means that one."""
+    """Rewrite one clause for `packaging`: `<90` means `<9.0`, and a bare `9.0` means `==9.0`."""
     number = text.lstrip(" <>=!~")
     operator = text.removesuffix(number).strip() or "=="
     # To packaging, `9.0a` is a pre-release that comes before 9.0.

@@ -10,23 +10,25 @@ class Location(NamedTuple):
 
     @classmethod
     def of(cls, path: str) -> "Location":
+        """The location of a file on disk."""
         return cls((path,))
 
     def inside(self, path: str) -> "Location":
+        """The location of `path` inside the container that is at this location."""
         return Location((*self.parts, path))
 
     def beside(self, path: str) -> "Location":
-        """Another path in the same container."""
+        """The location of another path in the same container."""
         return Location((*self.parts[:-1], path))
 
     @property
     def file(self) -> str:
-        """On disk."""
+        """The path of the outermost file, which is on disk."""
         return self.parts[0]
 
     @property
     def path(self) -> str:
-        """In the innermost container."""
+        """The path inside the innermost container, or on disk if there is no container."""
         return self.parts[-1]
 
     def __str__(self) -> str:

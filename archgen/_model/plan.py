@@ -8,12 +8,16 @@ from archgen._model.versions import Release
 
 
 class Toolkit(NamedTuple):
+    """A CUDA release, and the targets that it can compile for."""
+
     release: Release
-    cubins: frozenset[Target]  # each has its virtual architecture too
+    cubins: frozenset[Target]  # the toolkit has the virtual architecture of each too
     nvcc: str | None = None  # set when a real compiler was asked
 
 
 class BuildPlan(NamedTuple):
+    """The code to build for a fleet, and what each of its GPUs will load."""
+
     fleet: Fleet
     toolkit: Toolkit
     gencodes: tuple[Gencode, ...]

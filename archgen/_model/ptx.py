@@ -8,6 +8,7 @@ _MOST_NAME_PARTS = 8
 
 
 def isa_of(ptx: bytes) -> tuple[int, int] | None:
+    """The PTX ISA version in the `.version` directive, if there is one."""
     match = re.search(rb"\.version[ \t]+(\d{1,3})\.(\d{1,3})", ptx)
     return (int(match[1]), int(match[2])) if match else None
 
@@ -22,12 +23,13 @@ def kernels_of(ptx: bytes) -> list[str]:
 
 
 def is_empty(ptx: bytes) -> bool:
-    """No function and no device data. Text that is not PTX at all is not known to be empty."""
+    """Whether the PTX has no function and no device data. Text that is not PTX is never called empty."""
     return target_of(ptx) is not None and not re.search(rb"\.(entry|func|global|const)\b", ptx)
 
 
 def is_whole(ptx: bytes) -> bool:
-    """Not cut short, as far as its own text can show."""
+    """Whether the PTX is complete and not cut short, as far as its own text can show."""
+    # Strings and comments may hold braces.
     code = re.sub(rb'(?s)"[^"\n]*"|//[^\n]*|/\*.*?\*/', b"", ptx).rstrip(b"\0 \t\r\n")
     last_line = code.rpartition(b"\n")[2].strip()
     ends_well = last_line.endswith((b"}", b";")) or last_line.startswith((b".file", b".address", b".target"))
@@ -36,15 +38,21 @@ def is_whole(ptx: bytes) -> bool:
 
 def short_name(symbol: str) -> str:
     """`cub::SortKernel` from a mangled name; template and function arguments would fill the screen."""
-    start = re.match(r"_Z(N?)", symbol)
-    if not start:
+    prefix = re.match(r"_Z(N?)", symbol)
+    if not prefix:
         return symbol
-    parts, rest = list[str](), symbol[start.end() :]
-    while len(parts) < (_MOST_NAME_PARTS if start[1] else 1) and (
-        length := re.match(r"L?([0-9]{1,4})", rest)
-    ):
+    is_nested = bool(prefix[1])
+    most_parts = _MOST_NAME_PARTS if is_nested else 1
+    parts: list[str] = []
+    unread = symbol[prefix.end() :]
+    while len(parts) < most_parts:
+        length = re.match(r"L?([0-9]{1,4})", unread)  # each part starts with its length
+        if not length:
+            break
         end = length.end() + int(length[1])
-        parts.append(rest[length.end() : end])
-        rest = rest[end:]
-    named = [part for part in parts if not part.startswith(("_GLOBAL__N", "_INTERNAL"))]
-    return "::".join(named if len(named) <= 3 else (named[0], "...", named[-1])) or symbol
+        parts.append(unread[length.end() : end])
+        unread = unread[end:]
+    parts = [part for part in parts if not part.startswith(("_GLOBAL__N", "_INTERNAL"))]
+    if len(parts) > 3:
+        parts = [parts[0], "...", parts[-1]]
+    return "::".join(parts) or symbol

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from archgen._base.errors import ArchgenError
 
-_OLDEST_MAJOR, _NEWEST_MAJOR = 2, 29  # wide enough for the future, too narrow for a "GTX 750"
+_OLDEST_MAJOR = 2
+_NEWEST_MAJOR = 29  # high enough for future GPUs, and too low for the 750 of "GTX 750" to pass as 75.0
 
 
 class Capability(NamedTuple):
@@ -55,6 +56,7 @@ def parse_capability(text: str) -> Capability:
 
 
 def parse_release(text: str) -> Release:
+    """Read a CUDA release such as `12.8`, `12,8`, `CUDA 12.8` or `v12.8.1`."""
     match = re.fullmatch(r"(?:cuda[ -]?|v)?([0-9]{1,2})[.,]([0-9]{1,2})(?:\.[0-9]+)?", text.strip().lower())
     if not match:
         raise ArchgenError(f"'{text}' is not a CUDA release", hint="give its major and minor number, as 12.8")
@@ -62,6 +64,7 @@ def parse_release(text: str) -> Release:
 
 
 def parse_driver(text: str) -> Driver:
+    """Read a driver version such as `570.86.15`, or a branch such as `570` or `R570`."""
     written = text.strip().lower().lstrip("rv").replace(",", ".")
     if windows := re.fullmatch(r"[0-9]{2}\.[0-9]+\.1([0-9])\.([0-9]{2})([0-9]{2})", written):
         written = "{}{}.{}".format(*windows.groups())  # Device Manager shows 560.94 as 32.0.15.6094

@@ -1,5 +1,6 @@
 """What to do after a refusal: the toolkits that would serve, or the fewest builds that would."""
 
+from collections.abc import Collection
 from functools import cache
 from itertools import combinations, groupby
 
@@ -12,64 +13,92 @@ from archgen._plan.targets import draft, refusal
 
 
 def serves(toolkit: Toolkit, gpu: Gpu, policy: Policy) -> bool:
+    """Whether the toolkit can build for this GPU alone, under this policy."""
+    # Rows that differ only in these fields share one cached answer.
     return _serves(toolkit, gpu._replace(count=1, hosts=(), place=""), policy)
 
 
 @cache
 def _serves(toolkit: Toolkit, gpu: Gpu, policy: Policy) -> bool:
-    alone = draft(Fleet((gpu,), policy), toolkit)
-    return refusal(*alone.loads[0], alone) is None
+    plan = draft(Fleet(gpus=(gpu,), policy=policy), toolkit)
+    _, answer = plan.loads[0]
+    return refusal(gpu, answer, plan) is None
 
 
-def advice(fleet: Fleet, in_hand: Toolkit | None) -> str:
+def advice(fleet: Fleet, current: Toolkit | None) -> str:
+    """The hint for a refused fleet. `current` is the toolkit that was tried, which the table may lack."""
     toolkits = {release: known_toolkit(release) for release in releases()}
-    if in_hand:
-        toolkits[in_hand.release] = in_hand
-    served = {
-        release: frozenset(gpu for gpu in fleet.gpus if serves(toolkit, gpu, fleet.policy))
-        for release, toolkit in sorted(toolkits.items())
-    }
-    hopeless = [gpu for gpu in fleet.gpus if not any(gpu in some for some in served.values())]
-    if hopeless and (baseline := fleet.policy.baseline):
-        without = fleet.policy._replace(baseline=None)
-        if all(any(serves(toolkit, gpu, without) for toolkit in toolkits.values()) for gpu in hopeless):
-            return f"no release serves {listed(hopeless)} from baseline {baseline}: change or drop it"
-    if hopeless:
-        newer = "a newer driver" if any(gpu.driver for gpu in hopeless) else "a newer nvcc"
-        return f"no known release serves {listed(hopeless)}: use {newer}, or leave it out with --only"
+    if current:
+        toolkits[current.release] = current
+    served: dict[Release, frozenset[Gpu]] = {}
+    for release, toolkit in sorted(toolkits.items()):
+        served[release] = frozenset(gpu for gpu in fleet.gpus if serves(toolkit, gpu, fleet.policy))
+
+    served_by_any = {gpu for gpus in served.values() for gpu in gpus}
+    if unserved := [gpu for gpu in fleet.gpus if gpu not in served_by_any]:
+        return _advice_for_unserved(unserved, toolkits.values(), fleet.policy)
+
     builds = _fewest_builds(served, frozenset(fleet.gpus))
     if len(builds) == 1:
-        spans = _spans(served, builds[0])
-        return f"{spans} {'serves' if spans.count('.') == 1 else 'serve'} this whole fleet"
+        serving = _releases_serving(served, builds[0])
+        verb = "serves" if sum(serving.values()) == 1 else "serve"
+        return f"{release_spans(serving)} {verb} this whole fleet"
     lines = [f"no release serves this whole fleet; split it into {len(builds)} builds:"]
-    for part in builds:
-        gpus = [gpu for gpu in fleet.gpus if gpu in part]
-        lines.append(f"  {_spans(served, part)} for {listed(gpus)}{_only_option(gpus, fleet)}")
+    for build in builds:
+        gpus = [gpu for gpu in fleet.gpus if gpu in build]
+        spans = release_spans(_releases_serving(served, build))
+        lines.append(f"  {spans} for {listed(gpus)}{_only_option(gpus, fleet)}")
     return "\n".join(lines)
 
 
+def _advice_for_unserved(gpus: list[Gpu], toolkits: Collection[Toolkit], policy: Policy) -> str:
+    """The hint for GPUs that none of the toolkits serves."""
+
+    def is_served_without_baseline(gpu: Gpu) -> bool:
+        return any(serves(toolkit, gpu, policy._replace(baseline=None)) for toolkit in toolkits)
+
+    if policy.baseline and all(is_served_without_baseline(gpu) for gpu in gpus):
+        return f"no release serves {listed(gpus)} from baseline {policy.baseline}: change or drop it"
+    newer = "a newer driver" if any(gpu.driver for gpu in gpus) else "a newer nvcc"
+    return f"no known release serves {listed(gpus)}: use {newer}, or leave it out with --only"
+
+
 def _fewest_builds(served: dict[Release, frozenset[Gpu]], whole: frozenset[Gpu]) -> list[frozenset[Gpu]]:
-    """An exact set cover. Few releases serve a set that no other contains, so trying all is quick."""
-    sets = list(dict.fromkeys(reversed(served.values())))
-    widest = [some for some in sets if not any(some < other for other in sets)]
-    covers = (chosen for size in range(1, len(widest) + 1) for chosen in combinations(widest, size))
-    cover = next(chosen for chosen in covers if frozenset().union(*chosen) == whole)
-    return [some.difference(*cover[:index]) for index, some in enumerate(cover)][::-1]
+    """Split the fleet into the fewest groups that one release each can serve.
+
+    This is an exact set cover. Few releases serve a group that no other contains, so trying all is quick.
+    """
+    groups = list(dict.fromkeys(reversed(served.values())))  # the newest release's first
+    widest = [group for group in groups if not any(group < other for other in groups)]
+    for size in range(1, len(widest) + 1):
+        for cover in combinations(widest, size):
+            if frozenset().union(*cover) == whole:
+                # A GPU that is in several groups goes to the newest release.
+                builds = [group.difference(*cover[:index]) for index, group in enumerate(cover)]
+                return builds[::-1]
+    raise AssertionError("every GPU is served by some release")
 
 
-def _spans(served: dict[Release, frozenset[Gpu]], gpus: frozenset[Gpu]) -> str:
-    return release_spans({release: gpus <= some for release, some in served.items()})
+def _releases_serving(served: dict[Release, frozenset[Gpu]], gpus: frozenset[Gpu]) -> dict[Release, bool]:
+    """For each release, whether it serves all of these GPUs."""
+    return {release: gpus <= group for release, group in served.items()}
 
 
 def release_spans(chosen: dict[Release, bool]) -> str:
-    """`CUDA 11.8 to 12.9`, of the releases that are chosen."""
-    runs = [list(run) for serving, run in groupby(chosen, key=chosen.__getitem__) if serving]
-    return "CUDA " + " and ".join(f"{run[0]} to {run[-1]}" if run[1:] else str(run[0]) for run in runs)
+    """Name the releases whose value is True, with neighbours joined: `CUDA 11.8 to 12.9`."""
+    spans = []
+    for is_chosen, group in groupby(chosen, key=lambda release: chosen[release]):
+        if is_chosen:
+            first, *later = group
+            spans.append(f"{first} to {later[-1]}" if later else str(first))
+    return "CUDA " + " and ".join(spans)
 
 
-def _only_option(part: list[Gpu], fleet: Fleet) -> str:
-    """The option that selects this part, where a range of capabilities does."""
-    low, high = min(gpu.capability for gpu in part), max(gpu.capability for gpu in part)
-    if sum(low <= gpu.capability <= high for gpu in fleet.gpus) != len(part):
+def _only_option(gpus: list[Gpu], fleet: Fleet) -> str:
+    """The --only option that selects just these GPUs of the fleet, or "" if no range of capabilities does."""
+    low = min(gpu.capability for gpu in gpus)
+    high = max(gpu.capability for gpu in gpus)
+    selected = [gpu for gpu in fleet.gpus if low <= gpu.capability <= high]
+    if len(selected) != len(gpus):
         return ""
     return f" (--only '=={low}')" if low == high else f" (--only '>={low},<={high}')"

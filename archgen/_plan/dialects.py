@@ -1,4 +1,4 @@
-"""Each ecosystem's spelling of a plan."""
+"""Write a plan in each build system's own notation for architectures, which is called a dialect."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -20,17 +20,21 @@ from archgen._rule import identities, load
 
 
 class Dialect(NamedTuple):
+    """How one consumer of a plan writes architectures, and what its notation can express."""
+
     spell: Callable[[Gencodes], str]
     variables: tuple[str, ...] = ()  # where the consumer reads it from the environment
-    suffixes: str = "af"
+    suffixes: str = "af"  # the suffixes of targets that it can express
     has_baseline: bool = False  # a cubin may come from another virtual architecture
-    has_ptx_alone: bool = True
-    has_cubin_alone: bool = True
+    has_ptx_alone: bool = True  # it can ask for PTX without the cubin of the same target
+    has_cubin_alone: bool = True  # it can ask for a cubin without the PTX of the same target
     rejects: tuple[str, ...] = ()  # capabilities that no version of the consumer takes
-    nearest: Callable[[BuildPlan], Gencodes] | None = None  # for one that chooses from a fixed list
+    nearest: Callable[[BuildPlan], Gencodes] | None = None  # for a consumer with a fixed list
 
 
 class Spelling(NamedTuple):
+    """A plan as text, with warnings about where the text differs from it or may be rejected."""
+
     text: str
     warnings: tuple[str, ...]
 
@@ -50,11 +54,19 @@ def _nvcc(gencodes: Gencodes) -> str:
 
 
 def _cmake(gencodes: Gencodes) -> str:
-    return ";".join(f"{code.number}-{'virtual' if code.kind is Kind.PTX else 'real'}" for code, _ in gencodes)
+    entries = []
+    for code, _ in gencodes:
+        kind = "virtual" if code.kind is Kind.PTX else "real"
+        entries.append(f"{code.number}-{kind}")
+    return ";".join(entries)
 
 
 def _torch(gencodes: Gencodes) -> str:
-    return ";".join(f"{cubin.capability}{cubin.suffix}{'+PTX' * ptx}" for cubin, ptx in _cubins(gencodes))
+    entries = []
+    for cubin, has_ptx in _cubins(gencodes):
+        entry = f"{cubin.capability}{cubin.suffix}"
+        entries.append(f"{entry}+PTX" if has_ptx else entry)
+    return ";".join(entries)
 
 
 def _cupy(gencodes: Gencodes) -> str:
@@ -62,16 +74,21 @@ def _cupy(gencodes: Gencodes) -> str:
 
 
 def _xla(gencodes: Gencodes) -> str:
-    return ",".join(f"{'compute' if ptx else 'sm'}_{cubin.number}" for cubin, ptx in _cubins(gencodes))
+    entries = []
+    for cubin, has_ptx in _cubins(gencodes):
+        prefix = "compute" if has_ptx else "sm"
+        entries.append(f"{prefix}_{cubin.number}")
+    return ",".join(entries)
 
 
 def _bazel(gencodes: Gencodes) -> str:
-    codes: dict[Target, list[str]] = {}
-    for code, virtual in sorted(gencodes, key=lambda each: (each.virtual, each.code.kind is Kind.CUBIN)):
-        codes.setdefault(virtual, []).append(str(code))
+    ptx_first = sorted(gencodes, key=lambda gencode: (gencode.virtual, gencode.code.kind is Kind.CUBIN))
+    codes_by_virtual: dict[str, list[str]] = {}
+    for code, virtual in ptx_first:
+        codes_by_virtual.setdefault(str(virtual), []).append(str(code))
     return ";".join(
-        f"{virtual}" if each == [str(virtual)] else f"{virtual}:{','.join(each)}"
-        for virtual, each in codes.items()
+        virtual if codes == [virtual] else f"{virtual}:{','.join(codes)}"
+        for virtual, codes in codes_by_virtual.items()
     )
 
 
@@ -80,45 +97,55 @@ def _spack(gencodes: Gencodes) -> str:
 
 
 def _opencv(gencodes: Gencodes) -> str:
-    # OpenCV picks the numbers out whatever parts them, and a semicolon would end a shell command.
-    cubins, ptx = (
-        ",".join(str(code.capability) for code in _codes(gencodes, kind)) for kind in (Kind.CUBIN, Kind.PTX)
-    )
+    # OpenCV accepts any separator between the numbers, and a semicolon would end a shell command.
+    cubins = ",".join(str(code.capability) for code in _codes(gencodes, Kind.CUBIN))
+    ptx = ",".join(str(code.capability) for code in _codes(gencodes, Kind.PTX))
     return f"-DCUDA_ARCH_BIN={cubins} -DCUDA_ARCH_PTX={ptx}"
 
 
 def _clang(gencodes: Gencodes) -> str:
     # The last PTX option that matches wins, so `all` comes first.
     archs = [f"--offload-arch={cubin}" for cubin in _codes(gencodes, Kind.CUBIN)]
-    with_ptx = [f"--cuda-include-ptx={cubin}" for cubin, ptx in _cubins(gencodes) if ptx]
+    with_ptx = [f"--cuda-include-ptx={cubin}" for cubin, has_ptx in _cubins(gencodes) if has_ptx]
     return " ".join([*archs, "--no-cuda-include-ptx=all", *with_ptx])
 
 
 DIALECTS = {
-    "nvcc": Dialect(_nvcc, ("NVCC_GENCODE",), has_baseline=True),
-    "cmake": Dialect(_cmake, ("CUDAARCHS", "CMAKE_CUDA_ARCHITECTURES")),
+    "nvcc": Dialect(_nvcc, variables=("NVCC_GENCODE",), has_baseline=True),
+    "cmake": Dialect(_cmake, variables=("CUDAARCHS", "CMAKE_CUDA_ARCHITECTURES")),
     "torch": Dialect(
-        _torch, ("TORCH_CUDA_ARCH_LIST",), "a", has_ptx_alone=False, rejects=("3.0", "3.2", "8.8")
+        _torch,
+        variables=("TORCH_CUDA_ARCH_LIST",),
+        suffixes="a",
+        has_ptx_alone=False,
+        rejects=("3.0", "3.2", "8.8"),
     ),
-    "cupy": Dialect(_cupy, ("CUPY_NVCC_GENERATE_CODE",), has_baseline=True),
-    "xla": Dialect(_xla, ("HERMETIC_CUDA_COMPUTE_CAPABILITIES",), "a", has_ptx_alone=False),
+    "cupy": Dialect(_cupy, variables=("CUPY_NVCC_GENERATE_CODE",), has_baseline=True),
+    "xla": Dialect(
+        _xla, variables=("HERMETIC_CUDA_COMPUTE_CAPABILITIES",), suffixes="a", has_ptx_alone=False
+    ),
     "bazel": Dialect(_bazel, has_baseline=True),
     "spack": Dialect(_spack, has_ptx_alone=False, has_cubin_alone=False),
     "opencv": Dialect(_opencv, suffixes=""),
     "clang": Dialect(_clang, has_ptx_alone=False),
     "kokkos": Dialect(spell_kokkos, nearest=nearest_kokkos),
-    "flash-attn": Dialect(spell_flash_attention, ("FLASH_ATTN_CUDA_ARCHS",), nearest=nearest_flash_attention),
+    "flash-attn": Dialect(
+        spell_flash_attention, variables=("FLASH_ATTN_CUDA_ARCHS",), nearest=nearest_flash_attention
+    ),
 }
 
 
 def spell(plan: BuildPlan, name: str) -> Spelling:
-    """The nearest that a dialect comes to the plan. It refuses to cost a fleet GPU its native code."""
+    """Write the plan in the dialect `name`, as nearly as that dialect can.
+
+    If the nearest spelling would cost a GPU of the fleet its native code, raise RefusedError.
+    """
     dialect = DIALECTS[name]
-    sayable = dialect.nearest(plan) if dialect.nearest else _nearest(plan, dialect)
-    rejections = tuple(_rejections(sayable, name))
-    if sayable == plan.gencodes:
-        return Spelling(dialect.spell(sayable), rejections)
-    images = images_of(sayable, plan.toolkit)
+    gencodes = dialect.nearest(plan) if dialect.nearest else _nearest(plan, dialect)
+    rejections = tuple(_rejections(gencodes, name))
+    if gencodes == plan.gencodes:
+        return Spelling(dialect.spell(gencodes), rejections)
+    images = images_of(gencodes, plan.toolkit)
     for gpu, planned in plan.loads:
         outcome = load(images, gpu).outcome
         if planned.image and outcome not in (*NATIVE, planned.outcome):
@@ -127,18 +154,21 @@ def spell(plan: BuildPlan, name: str) -> Spelling:
                 place=gpu.place,
                 hint="pass the flags of --format nvcc to the compiler directly, or change `features`",
             )
-    lost = [_brief(gencode) for gencode in plan.gencodes if gencode not in sayable]
-    added = [_brief(gencode) for gencode in sayable if gencode not in plan.gencodes]
-    changes = [f"{verb} {listed(each, 30)}" for verb, each in (("leaves out", lost), ("adds", added)) if each]
+    changes = []
+    if lost := [_brief(gencode) for gencode in plan.gencodes if gencode not in gencodes]:
+        changes.append(f"leaves out {listed(lost, 30)}")
+    if added := [_brief(gencode) for gencode in gencodes if gencode not in plan.gencodes]:
+        changes.append(f"adds {listed(added, 30)}")
     warning = f"the {name} format cannot say the plan exactly: it {' and '.join(changes)}"
-    return Spelling(dialect.spell(sayable), (warning, *rejections))
+    return Spelling(dialect.spell(gencodes), (warning, *rejections))
 
 
 def exports(plan: BuildPlan) -> Spelling:
     """Shell lines that steer any build which reads one of the dialects' variables."""
     import shlex
 
-    lines, warnings = list[str](), list[str]()
+    lines: list[str] = []
+    warnings: list[str] = []
     for name, dialect in DIALECTS.items():
         try:
             for variable in dialect.variables:
@@ -151,45 +181,50 @@ def exports(plan: BuildPlan) -> Spelling:
 
 
 def _rejections(gencodes: Gencodes, name: str) -> Iterator[str]:
-    """What is well formed, and still refused by some versions of the consumer."""
-    for of, pattern, warning in rows("consumers"):
-        if of == name and (hit := [code for code, _ in gencodes if re.fullmatch(pattern, code.number)]):
-            yield warning.format(targets=listed(hit))
+    """Yield warnings about targets that the dialect can express, but some versions of its consumer reject."""
+    for dialect_name, pattern, warning in rows("consumers"):
+        if dialect_name != name:
+            continue
+        if rejected := [code for code, _ in gencodes if re.fullmatch(pattern, code.number)]:
+            yield warning.format(targets=listed(rejected))
 
 
 def _nearest(plan: BuildPlan, dialect: Dialect) -> Gencodes:
-    said = {
-        Gencode(code, gencode.virtual) if dialect.has_baseline else Gencode.of(code)
-        for gencode in plan.gencodes
-        for code in _stand_ins(gencode.code, plan, dialect)
-        if str(code.capability) not in dialect.rejects
-    }
-    cubins = _codes(tuple(said), Kind.CUBIN)
+    """The gencodes that come nearest to the plan's, among those that the dialect can express."""
+    gencodes: set[Gencode] = set()
+    for planned in plan.gencodes:
+        for code in _substitutes(planned.code, plan, dialect):
+            if str(code.capability) not in dialect.rejects:
+                gencodes.add(Gencode(code, planned.virtual) if dialect.has_baseline else Gencode.of(code))
+    cubins = _codes(tuple(gencodes), Kind.CUBIN)
     if not dialect.has_ptx_alone:
-        for ptx in _codes(tuple(said), Kind.PTX):
-            # nvcc rejects sm_100 beside sm_100f, so there the PTX rides on the family's cubin.
-            family = Target(Kind.CUBIN, ptx.capability, "f")
-            carrier = family if family in cubins else ptx._replace(kind=Kind.CUBIN)
-            said.remove(Gencode.of(ptx))
-            said |= {Gencode.of(carrier), Gencode.of(carrier._replace(kind=Kind.PTX))}
+        for ptx in _codes(tuple(gencodes), Kind.PTX):
+            # The PTX needs a cubin beside it. nvcc rejects sm_100 beside sm_100f, so prefer the family's.
+            family_cubin = Target(Kind.CUBIN, ptx.capability, "f")
+            cubin = family_cubin if family_cubin in cubins else ptx._replace(kind=Kind.CUBIN)
+            gencodes.remove(Gencode.of(ptx))
+            gencodes |= {Gencode.of(cubin), Gencode.of(cubin._replace(kind=Kind.PTX))}
     if not dialect.has_cubin_alone:
-        said |= {Gencode.of(cubin._replace(kind=Kind.PTX)) for cubin in cubins}
-    return tuple(sorted(said))
+        gencodes |= {Gencode.of(cubin._replace(kind=Kind.PTX)) for cubin in cubins}
+    return tuple(sorted(gencodes))
 
 
-def _stand_ins(code: Target, plan: BuildPlan, dialect: Dialect) -> Iterator[Target]:
-    """The target itself; else `a` targets, which keep a family's features; else the plain one."""
+def _substitutes(code: Target, plan: BuildPlan, dialect: Dialect) -> set[Target]:
+    """The targets that the dialect writes for a planned one.
+
+    That is the target itself if the dialect has its suffix. Otherwise it is the `a` targets of the GPUs that
+    load it, which keep a family's features, or failing those the target without its suffix.
+    """
     if code.suffix in dialect.suffixes:
-        yield code
-    elif "a" in dialect.suffixes:
-        users = (gpu for gpu, answer in plan.loads if answer.image and answer.image.target == code)
-        specific = {Target(Kind.CUBIN, capability, "a") for gpu in users for capability in identities(gpu)}
-        yield from specific & plan.toolkit.cubins
-    else:
-        yield code._replace(suffix="")
+        return {code}
+    if "a" not in dialect.suffixes:
+        return {code._replace(suffix="")}
+    gpus = [gpu for gpu, answer in plan.loads if answer.image and answer.image.target == code]
+    specific = {Target(Kind.CUBIN, capability, "a") for gpu in gpus for capability in identities(gpu)}
+    return specific & plan.toolkit.cubins
 
 
 def _brief(gencode: Gencode) -> str:
-    return (
-        str(gencode.code) if gencode == Gencode.of(gencode.code) else f"{gencode.code} from {gencode.virtual}"
-    )
+    if gencode == Gencode.of(gencode.code):
+        return str(gencode.code)
+    return f"{gencode.code} from {gencode.virtual}"

@@ -12,10 +12,16 @@ from archgen._rule import load
 
 
 def cubin_from(ptx: Image, gpu: Gpu, toolkit: Toolkit) -> Image | None:
-    """None unless it reads the PTX, knows a target for the GPU, and makes what the driver loads."""
+    """The cubin that the toolkit would compile from this PTX for this GPU.
+
+    The answer is None unless the toolkit can read the PTX, has a target for the GPU, and makes a cubin that
+    the GPU's driver loads.
+    """
     policy = Policy(features=FEATURES[ptx.target.suffix], baseline=ptx.target.capability)
     target = best_cubin(gpu, toolkit, policy)
-    if target is None or target.suffix != ptx.target.suffix or (ptx.cuda and ptx.cuda > toolkit.release):
+    if target is None or target.suffix != ptx.target.suffix:
+        return None
+    if ptx.cuda and ptx.cuda > toolkit.release:
         return None
     cubin = Image(target, toolkit.release)
     return cubin if load([cubin], gpu).outcome in NATIVE else None
@@ -23,4 +29,5 @@ def cubin_from(ptx: Image, gpu: Gpu, toolkit: Toolkit) -> Image | None:
 
 @cache
 def releases_that_compile(ptx: Image, gpu: Gpu) -> list[Release]:
+    """The known releases for which `cubin_from` gives a cubin, oldest first."""
     return [release for release in releases() if cubin_from(ptx, gpu, known_toolkit(release))]

@@ -12,14 +12,14 @@ from archgen._model.code import Kind, numbered_target
 from archgen._model.plan import Toolkit
 from archgen._model.versions import parse_release
 
-TIMEOUT = 30  # seconds; it answers in a few hundredths
+TIMEOUT = 30  # seconds; nvcc answers in a few hundredths of one
 _PROGRAM = "nvcc.exe" if os.name == "nt" else "nvcc"
 _HINT = "give a working compiler with --nvcc PATH, or plan without one by --cuda X.Y"
-_ABOUT_ITSELF = (["--version"], ["--help"])
+_VERSION_AND_HELP = (["--version"], ["--help"])
 
 
 def choose_toolkit(nvcc: str | None, cuda: str | None) -> Toolkit | None:
-    """The compiler or release that was named, else the nvcc that is found, else None."""
+    """The compiler or release that was named, else the nvcc that is installed, else None."""
     if nvcc is not None and cuda is not None:
         raise ArchgenError("both nvcc and cuda were given", hint="give one of them")
     if cuda is not None:
@@ -32,27 +32,33 @@ def choose_toolkit(nvcc: str | None, cuda: str | None) -> Toolkit | None:
 
 @contextmanager
 def choosing_toolkit(nvcc: str | None, cuda: str | None) -> Iterator[Callable[[], Toolkit | None]]:
-    """`choose_toolkit`, with nvcc already at work. Errors wait for the call, so the block's come first."""
-    program, started = None, {}
-    if cuda is None and (program := find_nvcc() if nvcc is None else nvcc):
-        with suppress(ArchgenError):  # `choose_toolkit` will meet it again
-            started = _start(program, *_ABOUT_ITSELF)
+    """Start nvcc in the background, and yield a function that returns what `choose_toolkit` would.
+
+    Errors wait until that function is called, so any that the block raises before then come first.
+    """
+    program = None
+    if cuda is None:
+        program = find_nvcc() if nvcc is None else nvcc
+    processes = {}
+    if program:
+        with suppress(ArchgenError):  # `choose_toolkit` will raise it again
+            processes = _start(program, *_VERSION_AND_HELP)
 
     def toolkit() -> Toolkit | None:
-        if started and program:
-            return _described(program, *_answers(program, started))
+        if program and processes:
+            return _parse_toolkit(program, *_outputs(program, processes))
         return choose_toolkit(nvcc, cuda)
 
     try:
         yield toolkit
     finally:
-        for process in started.values():
+        for process in processes.values():
             if process.returncode is None:
-                _end(process)
+                _kill(process)
 
 
 def find_nvcc() -> str | None:
-    """What the environment names, then PATH, the usual folder, and a PyPI or conda toolkit."""
+    """Look for nvcc where the environment says, then on PATH, in /usr/local/cuda, and from PyPI or conda."""
     if named := _named_by_cudacxx():
         return named
     homes = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH")]
@@ -63,28 +69,31 @@ def find_nvcc() -> str | None:
             return candidate
     from cuda.pathfinder import find_nvidia_binary_utility
 
-    found: str | None = find_nvidia_binary_utility("nvcc")
-    return found
+    installed: str | None = find_nvidia_binary_utility("nvcc")
+    return installed
 
 
 def ask_nvcc(nvcc: str) -> Toolkit:
-    return _described(nvcc, *_answers(nvcc, _start(nvcc, *_ABOUT_ITSELF)))
+    """Run this compiler to learn its release and its targets."""
+    processes = _start(nvcc, *_VERSION_AND_HELP)
+    return _parse_toolkit(nvcc, *_outputs(nvcc, processes))
 
 
-def _described(nvcc: str, banner: str, manual: str) -> Toolkit:
+def _parse_toolkit(nvcc: str, banner: str, manual: str) -> Toolkit:
     version = re.search(r"release (\d+\.\d+)", banner)
     # `--list-gpu-code` would be simpler, but it leaves out the `a` and `f` targets.
-    allowed = manual.partition("\n--gpu-code")[2].partition("\n--")[0].partition("Allowed values")[2]
+    gpu_code_help = manual.partition("\n--gpu-code")[2].partition("\n--")[0]
+    allowed = gpu_code_help.partition("Allowed values")[2]
     numbers = re.findall(r"'sm_(\d+[af]?)'", allowed)
     if not version or not numbers:
         raise ArchgenError("it does not answer as nvcc does", place=nvcc, hint=_HINT)
     cubins = frozenset(numbered_target(Kind.CUBIN, number) for number in numbers)
-    return Toolkit(parse_release(version[1]), cubins, nvcc)
+    return Toolkit(release=parse_release(version[1]), cubins=cubins, nvcc=nvcc)
 
 
 def library_folders(nvcc: str) -> list[str]:
     """Where the toolkit's libraries are. nvcc may be a wrapper script, so its own path does not tell."""
-    (steps,) = _answers(nvcc, _start(nvcc, ["--dryrun", "-c", "probe.cu"]))
+    (steps,) = _outputs(nvcc, _start(nvcc, ["--dryrun", "-c", "probe.cu"]))
     settings = dict(re.findall(r"(?m)^#\$ (\w+)=(.*)$", steps))
     folders = re.findall(r'"(?:-L|/LIBPATH:)([^"]+)"', settings.get("LIBRARIES", ""))
     if "TOP" in settings:
@@ -93,43 +102,50 @@ def library_folders(nvcc: str) -> list[str]:
 
 
 def _named_by_cudacxx() -> str:
-    """CMake lets the variable carry options after the program, and name clang."""
+    """The nvcc that $CUDACXX names, or "". CMake lets that variable carry options, or name clang."""
     named = os.environ.get("CUDACXX", "").split(" -")[0]
     return "" if "clang" in os.path.basename(named) else named
 
 
-def _start(nvcc: str, *questions: list[str]) -> "dict[str, Popen[bytes]]":
-    """Ask them all at once. Each process goes by its first option."""
+def _start(nvcc: str, *argument_lists: list[str]) -> "dict[str, Popen[bytes]]":
+    """Start nvcc once for each list of arguments. The key of each process is its first argument."""
     try:
         return {
-            each[0]: Popen([nvcc, *each], stdin=DEVNULL, stdout=PIPE, stderr=STDOUT) for each in questions
+            arguments[0]: Popen([nvcc, *arguments], stdin=DEVNULL, stdout=PIPE, stderr=STDOUT)
+            for arguments in argument_lists
         }
     except OSError as error:
         hint = "$CUDACXX names it; correct or unset that" if nvcc == _named_by_cudacxx() else _HINT
         raise ArchgenError(f"cannot run it: {error.strerror}", place=nvcc, hint=hint) from None
 
 
-def _answers(nvcc: str, started: "dict[str, Popen[bytes]]") -> list[str]:
+def _outputs(nvcc: str, processes: "dict[str, Popen[bytes]]") -> list[str]:
+    """Wait for the processes, and return what each printed. A failure or a timeout is an error."""
+    outputs = []
     try:
-        answers = [each.communicate(timeout=TIMEOUT)[0].decode(errors="replace") for each in started.values()]
+        for process in processes.values():
+            output, _ = process.communicate(timeout=TIMEOUT)
+            outputs.append(output.decode(errors="replace"))
     except TimeoutExpired:
-        for process in started.values():
-            _end(process)
+        for process in processes.values():
+            _kill(process)
         raise ArchgenError(f"it did not answer in {TIMEOUT} s", place=nvcc, hint=_HINT) from None
-    for (option, process), answer in zip(started.items(), answers, strict=True):
+    for (option, process), text in zip(processes.items(), outputs, strict=True):
         if process.returncode:
-            said = answer.strip().rpartition("\n")[2] or f"exit code {process.returncode}"
-            raise ArchgenError(f"`nvcc {option}` failed: {said}", place=nvcc, hint=_HINT)
-    return answers
+            last_line = text.strip().rpartition("\n")[2]
+            reason = last_line or f"exit code {process.returncode}"
+            raise ArchgenError(f"`nvcc {option}` failed: {reason}", place=nvcc, hint=_HINT)
+    return outputs
 
 
-def _end(process: "Popen[bytes]") -> None:
-    """With its children, as nvcc may be a wrapper script. A hung file system may never let it go."""
+def _kill(process: "Popen[bytes]") -> None:
+    """Kill the process and its children, as nvcc may be a wrapper script."""
     import psutil
 
-    with suppress(psutil.Error):
-        for child in psutil.Process(process.pid).children(recursive=True) if process.poll() is None else ():
-            child.kill()
+    if process.poll() is None:
+        with suppress(psutil.Error):
+            for child in psutil.Process(process.pid).children(recursive=True):
+                child.kill()
     process.kill()
-    with suppress(TimeoutExpired):
+    with suppress(TimeoutExpired):  # a process that waits on a hung file system may never end
         process.communicate(timeout=1)

@@ -14,37 +14,47 @@ from archgen._rule import load
 
 
 def plan(fleet: Fleet, toolkit: Toolkit | None) -> BuildPlan:
-    """With no toolkit, plan for the newest release that serves the whole fleet."""
+    """Choose the targets for a fleet, or raise RefusedError if the toolkit cannot serve all of it.
+
+    With no toolkit, plan for the newest release that serves the whole fleet.
+    """
     fleet = fleet._replace(gpus=distinct(fleet.gpus))
-    _check_sense(fleet)
+    _validate(fleet)
     fleet = fleet._replace(warnings=(*fleet.warnings, *driver_doubts(fleet.gpus)))
     if toolkit is None:
         toolkit = _newest_serving(fleet)
         note = f"no nvcc found: planned for CUDA {toolkit.release}, the newest that serves this fleet"
         fleet = fleet._replace(warnings=(*fleet.warnings, note))
     result = draft(fleet, toolkit)
-    refused = [(gpu, why) for gpu, answer in result.loads if (why := refusal(gpu, answer, result))]
-    if refused:
-        (first, why), others = refused[0], [gpu for gpu, _ in refused[1:]]
-        also = f"; nor can it serve {listed(others)}" if others else ""
-        raise RefusedError(why + also, place=first.place, hint=advice(fleet, toolkit))
+    reasons: dict[Gpu, str] = {}
+    for gpu, answer in result.loads:
+        if reason := refusal(gpu, answer, result):
+            reasons[gpu] = reason
+    if reasons:
+        first, *others = reasons
+        fact = reasons[first]
+        if others:
+            fact += f"; nor can it serve {listed(others)}"
+        raise RefusedError(fact, place=first.place, hint=advice(fleet, toolkit))
     return result
 
 
 def outside_the_fleet(result: BuildPlan) -> list[tuple[Gpu, Load]]:
     """What each known architecture that the fleet lacks would do with this build."""
     images = images_of(result.gencodes, result.toolkit)
-    return [
-        (other, load(images, other))
-        for other in one_gpu_of_each()
-        if not any(same_chip(other.capability, gpu.capability) for gpu in result.fleet.gpus)
-    ]
+    loads = []
+    for other in one_gpu_of_each():
+        if not any(same_chip(other.capability, gpu.capability) for gpu in result.fleet.gpus):
+            loads.append((other, load(images, other)))
+    return loads
 
 
-def _check_sense(fleet: Fleet) -> None:
+def _validate(fleet: Fleet) -> None:
+    """Reject a fleet and policy that no toolkit could make sense of."""
     if not fleet.gpus:
         raise ArchgenError("the fleet has no GPUs", place=fleet.source, hint="list at least one")
-    baseline, features = fleet.policy.baseline, fleet.policy.features
+    baseline = fleet.policy.baseline
+    features = fleet.policy.features
     if baseline and features != "portable":
         raise ArchgenError(
             f"baseline cannot go with features: {features}, whose code needs its own virtual architecture",

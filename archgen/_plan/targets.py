@@ -14,43 +14,60 @@ FEATURES = {suffix: features for features, suffix in _SUFFIX.items()}
 
 
 def draft(fleet: Fleet, toolkit: Toolkit) -> BuildPlan:
-    """The best that this toolkit can do. The rule, not the choosing, says whether it is enough."""
+    """The best plan that this toolkit allows. It may leave a GPU unserved: `refusal` tells."""
     policy = fleet.policy
     best = {gpu: best_cubin(gpu, toolkit, policy) for gpu in fleet.gpus}
     wanted = {gpu: cubin for gpu, cubin in best.items() if cubin}
     cubins = _fewest(wanted) if policy.cover == "fewest" else set(wanted.values())
 
-    gencodes = {
-        Gencode(cubin, Target(Kind.PTX, policy.baseline)) if policy.baseline else Gencode.of(cubin)
-        for cubin in cubins
-    }
+    if policy.baseline:
+        gencodes = {Gencode(code=cubin, virtual=Target(Kind.PTX, policy.baseline)) for cubin in cubins}
+    else:
+        gencodes = {Gencode.of(cubin) for cubin in cubins}
     virtuals = {gencode.virtual.capability for gencode in gencodes}
-    ptx = {Target(Kind.PTX, capability) for capability in fallback_ptx(policy, virtuals)}
-    for gpu in best.keys() - wanted.keys():
-        generic = (Target(Kind.PTX, cubin.capability) for cubin in toolkit.cubins)
-        ptx.update(sorted(target for target in generic if fits(target, gpu))[-1:])
-    ordered = tuple(sorted(gencodes | {Gencode.of(target) for target in ptx}))
+    for capability in fallback_ptx(policy, virtuals):
+        gencodes.add(Gencode.of(Target(Kind.PTX, capability)))
+    for gpu in fleet.gpus:
+        if gpu not in wanted and (ptx := _best_ptx(gpu, toolkit)):
+            gencodes.add(Gencode.of(ptx))
+    ordered = tuple(sorted(gencodes))
 
     images = images_of(ordered, toolkit)
     loads = tuple((gpu, load(images, gpu)) for gpu in fleet.gpus)
-    warnings = (text for gpu, answer in loads for text in _warnings(gpu, best[gpu], answer, toolkit, policy))
-    return BuildPlan(fleet, toolkit, ordered, loads, (*fleet.warnings, *dict.fromkeys(warnings)))
+    warnings: list[str] = []
+    for gpu, answer in loads:
+        warnings += _warnings(gpu, best[gpu], answer, toolkit, policy)
+    return BuildPlan(
+        fleet=fleet,
+        toolkit=toolkit,
+        gencodes=ordered,
+        loads=loads,
+        warnings=(*fleet.warnings, *dict.fromkeys(warnings)),
+    )
 
 
 def best_cubin(gpu: Gpu, toolkit: Toolkit, policy: Policy) -> Target | None:
-    usable = (
+    """The highest of the toolkit's cubins that serves this GPU and that the policy allows."""
+    usable = [
         cubin
         for cubin in toolkit.cubins
         if cubin.suffix in ("", _SUFFIX[policy.features])
         and _may_serve(cubin, gpu)
         and (policy.baseline is None or policy.baseline <= cubin.capability)
-    )
+    ]
     return max(usable, default=None)
+
+
+def _best_ptx(gpu: Gpu, toolkit: Toolkit) -> Target | None:
+    """The highest of the toolkit's generic PTX targets that this GPU can compile."""
+    generic = [Target(Kind.PTX, cubin.capability) for cubin in toolkit.cubins]
+    return max((target for target in generic if fits(target, gpu)), default=None)
 
 
 def refusal(gpu: Gpu, answer: Load, result: BuildPlan) -> str | None:
     """Why this plan will not do for this GPU, or None if it will."""
-    toolkit, policy = result.toolkit, result.fleet.policy
+    toolkit = result.toolkit
+    policy = result.fleet.policy
     cuda = f"CUDA {toolkit.release}"
     oldest = min(toolkit.cubins).capability
     if gpu.capability < oldest:
@@ -71,7 +88,11 @@ def _may_serve(cubin: Target, gpu: Gpu) -> bool:
 
 
 def _fewest(wanted: dict[Gpu, Target]) -> set[Target]:
-    """Oldest first: a cubin serves only upwards, so each one taken here is needed, and is the highest."""
+    """The fewest cubins that serve every GPU, given the best cubin of each.
+
+    A cubin serves only GPUs at or above its own capability. So, going from the oldest GPU up, each cubin that
+    is taken is needed, and is the highest that would do.
+    """
     taken: set[Target] = set()
     for gpu, cubin in sorted(wanted.items(), key=lambda pair: pair[1]):
         if not any(other.suffix == cubin.suffix and _may_serve(other, gpu) for other in taken):

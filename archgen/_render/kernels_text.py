@@ -9,21 +9,23 @@ from archgen._model.report import Kernel
 from archgen._render.names import demangled, template_of
 from archgen._render.table import table
 
-_ROWS = 15
-_TARGET_COLUMNS = 6
+_MOST_ROWS = 15
+_MOST_TARGET_COLUMNS = 6
 
 
 def kernels_text(kernels: Sequence[Kernel], width: int) -> str:
+    """Tables of the largest kernels and source files, of duplicated kernels, and of stubs."""
     if not kernels:
         return "It has no cubin with a kernel in it."
     by_template: dict[str, list[Kernel]] = {}
     by_unit: dict[str, list[Kernel]] = {}
-    templates = {name: template_of(demangled(name)) for name in {kernel.name for kernel in kernels}}
+    names = {kernel.name for kernel in kernels}
+    templates = {name: template_of(demangled(name)) for name in names}
     for kernel in kernels:
         by_template.setdefault(templates[kernel.name], []).append(kernel)
         by_unit.setdefault(kernel.unit, []).append(kernel)
     total = _sizes(kernels)
-    targets = sorted(target for target, _ in total.most_common(_TARGET_COLUMNS))
+    targets = sorted(target for target, _ in total.most_common(_MOST_TARGET_COLUMNS))
     parts = [
         f"{counted(len(kernels), 'kernel')}, with {size_text(total.total())} of machine code, uncompressed",
         _largest("kernel", by_template, targets, width),
@@ -35,35 +37,33 @@ def kernels_text(kernels: Sequence[Kernel], width: int) -> str:
 
 
 def _sizes(kernels: Sequence[Kernel]) -> Counter[Target]:
-    sizes = Counter[Target]()
+    sizes: Counter[Target] = Counter()
     for kernel in kernels:
         sizes.update(kernel.bytes)
     return sizes
 
 
 def _largest(what: str, groups: dict[str, list[Kernel]], targets: list[Target], width: int) -> str:
+    """A table of these groups of kernels, largest first. `what` heads the column of their names."""
     sizes = {name: _sizes(kernels) for name, kernels in groups.items()}
-    rows = [
-        (
-            size_text(sizes[name].total()),
-            *(size_text(sizes[name][target]) if target in sizes[name] else "-" for target in targets),
-            f"{len(groups[name]):,}",
-            shortened(name, 70),
-        )
-        for name in sorted(sizes, key=lambda name: -sizes[name].total())
-    ]
+    rows = []
+    for name in sorted(sizes, key=lambda name: -sizes[name].total()):
+        size = sizes[name]
+        by_target = [size_text(size[target]) if target in size else "-" for target in targets]
+        rows.append((size_text(size.total()), *by_target, f"{len(groups[name]):,}", shortened(name, 70)))
     return _first_rows(("total", *map(str, targets), "count", what), rows, width)
 
 
 def _duplicates(kernels: Sequence[Kernel], templates: dict[str, str], width: int) -> Iterator[str]:
-    copies: dict[str, list[Kernel]] = {}
+    by_name: dict[str, list[Kernel]] = {}
     for kernel in kernels:
-        copies.setdefault(kernel.name, []).append(kernel)
-    wasted, units = Counter[str](), dict[str, list[str]]()
-    for name, same in copies.items():
-        if same[1:]:
-            wasted[templates[name]] += _sizes(same[1:]).total()
-            units.setdefault(templates[name], []).extend(kernel.unit for kernel in same)
+        by_name.setdefault(kernel.name, []).append(kernel)
+    wasted: Counter[str] = Counter()
+    units: dict[str, list[str]] = {}
+    for name, copies in by_name.items():
+        if len(copies) > 1:
+            wasted[templates[name]] += _sizes(copies[1:]).total()
+            units.setdefault(templates[name], []).extend(kernel.unit for kernel in copies)
     rows = [
         (size_text(size), f"{shortened(name, 70)}, in {listed(units[name], 2)}")
         for name, size in wasted.most_common()
@@ -73,9 +73,9 @@ def _duplicates(kernels: Sequence[Kernel], templates: dict[str, str], width: int
 
 
 def _stubs(by_template: dict[str, list[Kernel]], width: int) -> Iterator[str]:
-    stubs = Counter(
-        (name, kernel.stub_on) for name, some in by_template.items() for kernel in some if kernel.stub_on
-    )
+    stubs: Counter[tuple[str, tuple[Target, ...]]] = Counter()
+    for name, kernels in by_template.items():
+        stubs.update((name, kernel.stub_on) for kernel in kernels if kernel.stub_on)
     rows = [
         (f"{count:,}", f"{shortened(name, 70)}: on {' '.join(map(str, targets))}")
         for (name, targets), count in stubs.most_common()
@@ -87,5 +87,7 @@ def _stubs(by_template: dict[str, list[Kernel]], width: int) -> Iterator[str]:
 
 
 def _first_rows(header: Sequence[str], rows: Sequence[Sequence[str]], width: int) -> str:
-    rest = f"\nand {len(rows) - _ROWS:,} more; --json lists every kernel" if rows[_ROWS:] else ""
-    return table(header, rows[:_ROWS], width, header[:-1]) + rest
+    text = table(header, rows[:_MOST_ROWS], width, right=header[:-1])
+    if len(rows) > _MOST_ROWS:
+        text += f"\nand {len(rows) - _MOST_ROWS:,} more; --json lists every kernel"
+    return text

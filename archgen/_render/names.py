@@ -8,14 +8,17 @@ from functools import cache
 
 from archgen._model.ptx import short_name
 
-_LONGEST_NAME = 1 << 16  # the demangler recurses, on our stack
+_LONGEST_NAME = 1 << 16  # the demangler recurses, and a longer name could overflow the stack
 
 
 def demangled(symbol: str) -> str:
-    """In full where the machine has a C++ library; else without template and function arguments."""
-    bare = re.sub(r"^__nv_static_\d+_\w+?_(?=_Z)", "", symbol)  # -rdc prefixes a static kernel's name
-    demangle = _demangler() if bare.startswith("_Z") and len(bare) < _LONGEST_NAME else None
-    return (demangle and demangle(bare)) or short_name(bare)
+    """The C++ name of a symbol. Without a C++ library here, it lacks template and function arguments."""
+    symbol = re.sub(r"^__nv_static_\d+_\w+?_(?=_Z)", "", symbol)  # -rdc prefixes a static kernel's name
+    if symbol.startswith("_Z") and len(symbol) < _LONGEST_NAME:
+        demangle = _demangler()
+        if demangle and (name := demangle(symbol)):
+            return name
+    return short_name(symbol)
 
 
 def template_of(name: str) -> str:
@@ -26,16 +29,23 @@ def template_of(name: str) -> str:
 
 @cache
 def _demangler() -> Callable[[str], str | None] | None:
-    for name in ("libstdc++.so.6", "libc++abi.so.1", "libc++abi.dylib"):
+    """The demangler of the first C++ library that this machine has, if any."""
+    for library in ("libstdc++.so.6", "libc++abi.so.1", "libc++abi.dylib"):
         with suppress(OSError, AttributeError):
-            function, free = ctypes.CDLL(name)["__cxa_demangle"], ctypes.CDLL(None).free
-            function.restype, free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
-
-            def demangle(symbol: str) -> str | None:
-                pointer = function(symbol.encode(errors="replace"), None, None, None)  # noqa: B023
-                text = ctypes.string_at(pointer).decode(errors="replace") if pointer else None
-                free(pointer)  # noqa: B023
-                return text
-
-            return demangle
+            return _load_demangler(library)
     return None
+
+
+def _load_demangler(library: str) -> Callable[[str], str | None]:
+    cxa_demangle = ctypes.CDLL(library)["__cxa_demangle"]
+    cxa_demangle.restype = ctypes.c_void_p
+    free = ctypes.CDLL(None).free
+    free.argtypes = [ctypes.c_void_p]
+
+    def demangle(symbol: str) -> str | None:
+        pointer = cxa_demangle(symbol.encode(errors="replace"), None, None, None)
+        text = ctypes.string_at(pointer).decode(errors="replace") if pointer else None
+        free(pointer)
+        return text
+
+    return demangle

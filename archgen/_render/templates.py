@@ -20,12 +20,12 @@ _USER_TEMPLATE = "<template>"  # the file name that Jinja2 gives to a template m
 
 
 def _comment(text: str) -> str:
-    """A final backslash would carry a Make or C comment on to the next line."""
+    """Make text safe in a comment. A final backslash would carry a Make or C comment on to the next line."""
     return re.sub(r"\\\s*$", r"\\.", one_line(text))
 
 
 def _make(text: str) -> str:
-    """The right side of `:=`. An empty `$()` keeps a backslash from escaping what follows."""
+    """Escape text for the right side of `:=`. An empty `$()` keeps a backslash from escaping what follows."""
     return one_line(text).replace("$", "$$").replace("\\", "\\$()").replace("#", "\\#")
 
 
@@ -34,14 +34,18 @@ def _cmake(text: str) -> str:
 
 
 def _python(value: object) -> str:
-    """`str` raises for a name that the template does not have, and `repr` would not."""
+    """Write a Python literal. An undefined name goes through `str`, which raises where `repr` would not."""
     return repr(str(value) if isinstance(value, jinja2.Undefined) else value)
 
 
 def _word_by_word(quote: Callable[[str], str]) -> Callable[[object], str]:
-    return lambda value: " ".join(
-        quote(str(each)) for each in (value if isinstance(value, list | tuple) else [value])
-    )
+    """A filter that quotes one value, or quotes each member of a list and joins them with spaces."""
+
+    def quote_words(value: object) -> str:
+        words = value if isinstance(value, list | tuple) else [value]
+        return " ".join(quote(str(word)) for word in words)
+
+    return quote_words
 
 
 _FILTERS: dict[str, Any] = {
@@ -54,6 +58,7 @@ _FILTERS: dict[str, Any] = {
 
 
 def shipped(name: str, **values: Any) -> str:
+    """Render one of archgen's own templates."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(shipped_folder("templates")),
         autoescape=".html" in name,
@@ -67,21 +72,22 @@ def shipped(name: str, **values: Any) -> str:
 
 
 def settings_file(name: str, plan: BuildPlan, data: Data, command: str) -> str:
-    """A file of every dialect that can say the plan; what differs is said in its comments."""
+    """Render a template that holds the plan in every dialect. Warnings and refusals become its comments."""
     spellings = {}
     for dialect in DIALECTS:
         try:
             spellings[dialect] = spell(plan, dialect)
         except RefusedError as error:
-            spellings[dialect] = Spelling("", (error.fact,))
+            spellings[dialect] = Spelling(text="", warnings=(error.fact,))
     return shipped(name, **data, spellings=spellings, command=command)
 
 
 class _Dialects:
-    """Spells on demand, so that only the dialects that a template uses can warn or refuse."""
+    """A template's `dialects`. It spells on demand, so only a dialect that is used can warn or refuse."""
 
     def __init__(self, plan: BuildPlan, warnings: list[str]) -> None:
-        self._plan, self._warnings = plan, warnings
+        self._plan = plan
+        self._warnings = warnings
 
     def __getitem__(self, name: str) -> str:
         spelling = spell(self._plan, name)
@@ -90,6 +96,7 @@ class _Dialects:
 
 
 def users_file(text: str, path: str, plan: BuildPlan, data: Data, command: str) -> Spelling:
+    """Render the user's own template in a sandbox. `text` is its source, which was read from `path`."""
     environment = SandboxedEnvironment(undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
     environment.filters.update(_FILTERS)
     warnings: list[str] = []
@@ -98,10 +105,17 @@ def users_file(text: str, path: str, plan: BuildPlan, data: Data, command: str) 
     except ArchgenError:
         raise
     except Exception as error:  # a template is a program, and can raise anything
-        frames = traceback.extract_tb(error.__traceback__)
-        line = getattr(error, "lineno", None) or next(
-            (frame.lineno for frame in reversed(frames) if frame.filename == _USER_TEMPLATE), 1
-        )
         hint = f"a template has {', '.join(data)}, command, and dialects.NAME for {', '.join(DIALECTS)}"
-        raise ArchgenError(str(error), place=f"{path}:{line}", hint=hint) from None
-    return Spelling(page, tuple(dict.fromkeys(warnings)))
+        raise ArchgenError(str(error), place=f"{path}:{_line_in_template(error)}", hint=hint) from None
+    return Spelling(text=page, warnings=tuple(dict.fromkeys(warnings)))
+
+
+def _line_in_template(error: Exception) -> int | None:
+    """A syntax error carries its line. For any other error, the traceback has it."""
+    line: int | None = getattr(error, "lineno", None)
+    if line:
+        return line
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if frame.filename == _USER_TEMPLATE:
+            return frame.lineno
+    return 1

@@ -11,18 +11,25 @@ from archgen._rule.images import Demand
 
 
 def runs_on(cpu: str | None, gpu: Gpu) -> bool:
-    """A bare fat binary has no CPU, and a row need not state one."""
+    """Whether a file built for `cpu` runs on this GPU's hosts.
+
+    An unknown CPU on either side matches any: a bare fat binary has no CPU, and a row need not state one.
+    """
     return cpu is None or gpu.cpu in (None, cpu)
 
 
 def runtime_demands(libraries: Iterable[str]) -> dict[str, Demand]:
     """For each CUDA runtime among these libraries, the driver without which it refuses to start."""
-    found = {}
+    demands = {}
     for name in libraries:
-        library, version = vendor_library(name), version_in(name)
+        library = vendor_library(name)
+        version = version_in(name)
         if library and library.use == "runtime" and version:
+            # Since CUDA 11, only the major version counts.
             release = Release(*version) if version[0] <= 10 else Release(version[0], 0)
-            found[name] = Demand(
-                f"CUDA {release.major}'s runtime", cubin_floor(release), Cause.RUNTIME_TOO_NEW
+            demands[name] = Demand(
+                what=f"CUDA {release.major}'s runtime",
+                floor=cubin_floor(release),
+                cause=Cause.RUNTIME_TOO_NEW,
             )
-    return found
+    return demands

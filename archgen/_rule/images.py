@@ -19,36 +19,34 @@ from archgen._model.versions import Capability
 
 
 class Demand(NamedTuple):
-    """Something that asks for a driver of some age."""
+    """A property of some code that needs a recent enough driver."""
 
-    what: str
+    what: str  # completes "sm_90 is ..."
     floor: Floor
-    cause: Cause
+    cause: Cause  # of the failure on an older driver
 
 
 def load(images: Sequence[Image], gpu: Gpu) -> Load:
+    """What the GPU's driver does with one unit that holds these images."""
     fitting = [image for image in images if fits(image.target, gpu)]
     # A driver that predates concat groups does not look inside them.
-    visible = [image for image in fitting if not image.grouped or not _lacks(gpu, packing_floor("concat"))]
+    visible = [image for image in fitting if not image.grouped or not _is_below(gpu, packing_floor("concat"))]
     # The driver commits to its first choice: if that is too new for it, it tries no other.
     chosen = max(visible or fitting, key=_preference, default=None)
-    native = chosen is not None and chosen.target.kind is Kind.CUBIN
-    if not native and (doubt := _doubt(images)):
-        return Load(Outcome.UNKNOWN, None, doubt, Cause.UNKNOWN_IMAGE)
+    is_native = chosen is not None and chosen.target.kind is Kind.CUBIN
+    if not is_native and (reason := _why_unknown(images)):
+        return Load(Outcome.UNKNOWN, None, reason, Cause.UNKNOWN_IMAGE)
     if chosen is None:
-        return Load(Outcome.FAILS, None, *_why_none_fits(images, gpu))
+        reason, cause = _why_none_fits(images, gpu)
+        return Load(Outcome.FAILS, None, reason, cause)
 
     target = chosen.target
     for demand in demands(chosen):
         if refusal := unmet(target, demand, gpu):
             return refusal._replace(image=chosen)
-    if not native:
-        return Load(
-            Outcome.JIT,
-            chosen,
-            f"no cubin fits, so the driver compiles {target} at start-up",
-            Cause.NEEDS_JIT,
-        )
+    if not is_native:
+        reason = f"no cubin fits, so the driver compiles {target} at start-up"
+        return Load(Outcome.JIT, chosen, reason, Cause.NEEDS_JIT)
     if target.capability in identities(gpu):
         return Load(Outcome.EXACT, chosen, f"{target} is built for {target.capability}")
     reason = f"{target} runs on {gpu.capability}, but newer instructions go unused"
@@ -56,12 +54,14 @@ def load(images: Sequence[Image], gpu: Gpu) -> Load:
 
 
 def unmet(subject: object, demand: Demand, gpu: Gpu) -> Load | None:
-    """The answer for a GPU whose driver does not meet a demand."""
-    met = meets(gpu, demand.floor) if driver_is_known(gpu) else True
+    """The rule's answer if the GPU's driver may not meet the demand; None if it does, or is not known."""
+    if not driver_is_known(gpu):
+        return None
+    met = meets(gpu, demand.floor)
     if met:
         return None
-    have = " with ".join(_driver_words(gpu))
-    reason = f"{subject} is {demand.what}, which needs {demand.floor} or later; this GPU has {have}"
+    driver = " with ".join(_driver_words(gpu))
+    reason = f"{subject} is {demand.what}, which needs {demand.floor} or later; this GPU has {driver}"
     if met is None:
         reason += ", whose CUDA level only cuda_compat can tell"
         return Load(Outcome.UNKNOWN, None, reason, Cause.UNKNOWN_DRIVER)
@@ -72,51 +72,60 @@ def fits(target: Target, gpu: Gpu) -> bool:
     """Whether the hardware can run code for this target, driver floors aside."""
     if target.kind not in (Kind.CUBIN, Kind.PTX):
         return False
-    built = target.capability
-    own = identities(gpu)
-    if built in own:
+    built_for = target.capability
+    gpu_capabilities = identities(gpu)
+    if built_for in gpu_capabilities:
         return True
     if target.kind is Kind.PTX and not target.suffix:
-        return built < max(own)
-    if target.suffix == "a" or is_tegra(built):
+        return built_for < max(gpu_capabilities)
+    if target.suffix == "a" or is_tegra(built_for):
         return False
     if is_tegra(gpu.capability):
-        since = architectures()[gpu.capability].joins_desktop
-        if since is None or not meets(gpu, paired_floor(since)):
+        joins_desktop = architectures()[gpu.capability].joins_desktop
+        if joins_desktop is None or not meets(gpu, paired_floor(joins_desktop)):
             return False
-    return built.major == gpu.capability.major and built < gpu.capability
+    return built_for.major == gpu.capability.major and built_for < gpu.capability
 
 
 def identities(gpu: Gpu) -> tuple[Capability, ...]:
-    """The capabilities that a GPU answers to. A renumbered chip goes by its driver's name for it."""
+    """The capabilities that a GPU counts as.
+
+    A renumbered chip has the number that its driver gives it, or both numbers if the driver is not known.
+    """
     renaming = renamings().get(gpu.capability)
     if renaming is None:
         return (gpu.capability,)
     if not driver_is_known(gpu):
         return (renaming.old, renaming.new)
-    return (renaming.new if meets(gpu, cubin_floor(renaming.release)) else renaming.old,)
+    if meets(gpu, cubin_floor(renaming.release)):
+        return (renaming.new,)
+    return (renaming.old,)
 
 
 def demands(image: Image) -> list[Demand]:
     """What an image asks of the driver, highest first."""
-    found = []
+    image_demands = []
     if image.cuda and image.target.kind is Kind.CUBIN:
-        found.append(Demand(f"from CUDA {image.cuda}", cubin_floor(image.cuda), Cause.CUDA_TOO_NEW))
+        image_demands.append(Demand(f"from CUDA {image.cuda}", cubin_floor(image.cuda), Cause.CUDA_TOO_NEW))
     if image.cuda and image.target.kind is Kind.PTX:
-        found.append(Demand(f"PTX from CUDA {image.cuda}", paired_floor(image.cuda), Cause.PTX_TOO_NEW))
+        image_demands.append(
+            Demand(f"PTX from CUDA {image.cuda}", paired_floor(image.cuda), Cause.PTX_TOO_NEW)
+        )
     if image.zstd:
-        found.append(Demand("compressed with zstd", packing_floor("zstd"), Cause.ZSTD_TOO_NEW))
+        image_demands.append(Demand("compressed with zstd", packing_floor("zstd"), Cause.ZSTD_TOO_NEW))
     if image.grouped:
-        found.append(Demand("in a concat group", packing_floor("concat"), Cause.CONCAT_TOO_NEW))
-    return sorted(found, key=lambda demand: demand.floor.cuda, reverse=True)
+        image_demands.append(Demand("in a concat group", packing_floor("concat"), Cause.CONCAT_TOO_NEW))
+    return sorted(image_demands, key=lambda demand: demand.floor.cuda, reverse=True)
 
 
 def _preference(image: Image) -> tuple[bool, Capability, int]:
+    """The driver prefers a cubin to PTX, then the highest capability, then the most specific suffix."""
     target = image.target
     return target.kind is Kind.CUBIN, target.capability, ("", "f", "a").index(target.suffix)
 
 
-def _lacks(gpu: Gpu, floor: Floor) -> bool:
+def _is_below(gpu: Gpu, floor: Floor) -> bool:
+    """Whether the GPU's driver is known, and is not known to meet the floor."""
     return driver_is_known(gpu) and not meets(gpu, floor)
 
 
@@ -124,11 +133,14 @@ def _driver_words(gpu: Gpu) -> Iterable[str]:
     if gpu.driver:
         yield f"driver {gpu.driver}"
     if gpu.cuda_compat:
-        obstacle = compat_obstacle(gpu)
-        yield f"cuda_compat {gpu.cuda_compat}" + (f", which {obstacle}" if obstacle else "")
+        if obstacle := compat_obstacle(gpu):
+            yield f"cuda_compat {gpu.cuda_compat}, which {obstacle}"
+        else:
+            yield f"cuda_compat {gpu.cuda_compat}"
 
 
-def _doubt(images: Sequence[Image]) -> str | None:
+def _why_unknown(images: Sequence[Image]) -> str | None:
+    """Why the outcome cannot be told when no cubin fits, or None if it can."""
     kinds = {image.target.kind for image in images}
     if Kind.UNKNOWN in kinds:
         return "no cubin fits, and there is an image of a kind that archgen does not know"
