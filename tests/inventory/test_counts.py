@@ -61,7 +61,8 @@ def test_what_is_written_is_read_back(parts):
 
 def test_a_row_s_other_keys_hold_for_each_of_its_gpus(tmp_path):
     fleet = load(tmp_path, "aliases: {old: V100}\ngpus:\n- {name: 2x T4 + 4x old, driver: 535}")
-    assert (counts(fleet), {str(gpu.driver) for gpu in fleet.gpus}) == ([(2, "7.5"), (4, "7.0")], {"535"})
+    assert counts(fleet) == [(2, "7.5"), (4, "7.0")]
+    assert {str(gpu.driver) for gpu in fleet.gpus} == {"535"}
     with pytest.raises(archgen.ArchgenError, match="has a count, and the row another"):
         load(tmp_path, "gpus: [{name: 2x T4, count: 4}]")
 
@@ -78,7 +79,9 @@ def test_a_row_s_other_keys_hold_for_each_of_its_gpus(tmp_path):
 )
 def test_a_stored_row_keeps_its_meaning(tmp_path, row, expected, warning):
     fleet = load(tmp_path, f"gpus:\n- {row}")
-    assert (counts(fleet), [warning in each for each in fleet.warnings]) == (
-        [expected],
-        [True] * bool(warning),
-    )
+    assert counts(fleet) == [expected]
+    if warning:
+        assert len(fleet.warnings) == 1
+        assert warning in fleet.warnings[0]
+    else:
+        assert not fleet.warnings

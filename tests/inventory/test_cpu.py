@@ -35,7 +35,8 @@ def cpus_in(tmp_path, text):
 
 @pytest.mark.parametrize(("name", "cpu"), [(name, cpu) for cpu, names in CPUS.items() for name in names])
 def test_what_a_name_says_of_its_cpu(tmp_path, name, cpu):
-    assert [fleet_of(name).gpus[0].cpu, *cpus_in(tmp_path, f"gpus: [{name}]")] == [cpu, cpu]
+    assert fleet_of(name).gpus[0].cpu == cpu
+    assert cpus_in(tmp_path, f"gpus: [{name}]") == [cpu]
 
 
 def test_a_stated_cpu_beats_the_gpu_s_own_which_beats_the_file_s(tmp_path):
@@ -74,7 +75,8 @@ def node(**labels):
 )
 def test_a_scan_writes_the_cpu_that_its_input_says(cli, tmp_path, inventory, cpu):
     written = cli("scan", write(tmp_path, {"input": inventory}) / "input").out
-    assert (f"cpu: {cpu}\n" in written, cpus_in(tmp_path, written)) == (cpu is not None, [cpu])
+    assert (f"cpu: {cpu}\n" in written) == (cpu is not None)
+    assert cpus_in(tmp_path, written) == [cpu]
 
 
 def test_one_input_may_know_the_cpu_and_another_the_driver(cli, tmp_path):

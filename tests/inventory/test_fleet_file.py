@@ -28,7 +28,8 @@ def load(tmp_path, monkeypatch):
 
 def meaning(fleet):
     rows = [
-        (g.name, str(g.capability), g.count, g.hosts, str(g.driver), str(g.cuda_compat)) for g in fleet.gpus
+        (gpu.name, str(gpu.capability), gpu.count, gpu.hosts, str(gpu.driver), str(gpu.cuda_compat))
+        for gpu in fleet.gpus
     ]
     return rows, fleet.policy
 
@@ -65,7 +66,7 @@ def test_anchors_and_merges(load):
         "gpus:\n- &a {name: A100, driver: 535, count: 2}\n"
         "- &b {<<: *a, name: H100}\n- {<<: [*b, *a], count: 3}"
     )
-    assert [(g.name, g.count, str(g.driver)) for g in fleet.gpus] == [
+    assert [(gpu.name, gpu.count, str(gpu.driver)) for gpu in fleet.gpus] == [
         ("A100", 2, "535"),
         ("H100", 2, "535"),
         ("H100", 3, "535"),
@@ -143,20 +144,23 @@ def test_scrambled_files_load_or_give_an_error_with_a_place(load, text):
 @given(st.text(min_size=1, max_size=30).map(str.strip).filter(bool))
 def test_any_name_survives_writing(load, name):
     gpu = Gpu(f"{name} x", Capability(8, 0), 3, ("a[1-2]", "b"), parse_driver("550.90"))
-    (loaded,) = load(fleet_text([gpu], Kept(Settings({}, {name: "T4"} if name != "<<" else {})))).gpus
+    aliases = {} if name == "<<" else {name: "T4"}
+    (loaded,) = load(fleet_text([gpu], Kept(Settings(policy={}, aliases=aliases)))).gpus
     assert loaded._replace(place="") == gpu._replace(hosts=("a[1-2],b",))
 
 
 @given(st.sets(st.from_regex(r"[a-c]{1,2}-?[0-9]{0,3}(n[0-9]{1,2})?(\.lab)?", fullmatch=True), min_size=1))
 def test_folded_hosts_unfold_to_the_same(hosts):
     folded = ",".join(fold(hosts))
-    assert (set(expand(folded)), count_hosts(folded)) == (hosts, len(hosts))
+    assert set(expand(folded)) == hosts
+    assert count_hosts(folded) == len(hosts)
 
 
 def test_the_schema_has_the_loader_s_keys_and_choices():
     jsonschema.Draft7Validator.check_schema(SCHEMA)
     policy = SCHEMA["properties"]["policy"]["properties"]
-    assert (tuple(SCHEMA["properties"]), tuple(policy)) == (FILE_KEYS, Policy._fields)
+    assert tuple(SCHEMA["properties"]) == FILE_KEYS
+    assert tuple(policy) == Policy._fields
     assert tuple(SCHEMA["definitions"]["row"]["properties"]) == ROW_KEYS
     assert {key: tuple(policy[key]["enum"]) for key in POLICY_CHOICES} == POLICY_CHOICES
 

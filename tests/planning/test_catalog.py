@@ -89,7 +89,9 @@ CLEAR = {
 
 @pytest.mark.parametrize(("name", "capability"), CLEAR.items())
 def test_names_resolve_in_any_case(name, capability):
-    assert {str(identify(each).capability) for each in (name, name.upper(), name.lower())} == {capability}
+    assert {str(identify(spelling).capability) for spelling in (name, name.upper(), name.lower())} == {
+        capability
+    }
 
 
 @pytest.mark.parametrize(
@@ -145,7 +147,11 @@ def test_every_row_finds_itself_unless_its_name_is_shared():
         capabilities.setdefault(name, set()).add(capability)
     for name, known in capabilities.items():
         model = find(name)
-        assert (model.name, {str(model.capability)}) == (name, known) if len(known) == 1 else model is None
+        if len(known) == 1:
+            assert model.name == name
+            assert {str(model.capability)} == known
+        else:
+            assert model is None
 
 
 def test_tables_agree_with_each_other():
@@ -174,7 +180,8 @@ def test_toolkits_match_what_really_compiled(measured):
 
 
 def test_ptx_newer_than_the_table_is_never_taken_for_older():
-    assert (release_of_ptx(9, 7), release_of_ptx(10, 1)) == ((13, 7), (14, 1))
+    assert release_of_ptx(9, 7) == (13, 7)
+    assert release_of_ptx(10, 1) == (14, 1)
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,8 @@ def test_exact_spellings(cli, form, text):
 )
 def test_what_differs_is_said(cli, options, form, text, differs):
     result = cli("flags", *options, "--format", form)
-    assert (result.code, result.out) == (0, f"{text}\n")
+    assert result.code == 0
+    assert result.out == f"{text}\n"
     assert differs in result.err
 
 
@@ -75,30 +76,41 @@ def test_what_differs_is_said(cli, options, form, text, differs):
 )
 def test_what_a_consumer_takes_and_rejects(cli, form, line, text, words):
     result = cli("flags", "--format", form, "--cuda=13.5", *line.split())
-    assert (result.code, result.out.startswith(text)) == (0, True), result
-    assert words in result.err if words else not result.err
+    assert result.code == 0, result
+    assert result.out.startswith(text)
+    if words:
+        assert words in result.err
+    else:
+        assert not result.err
 
 
 def test_kokkos_is_refused_two_architectures_and_each_part_of_the_split_works(cli):
     options = ("flags", *FLEET, "--gpu=B200", "--gpu=B300", "--format=kokkos")
     result = cli(*options)
-    assert (result.code, result.out, "one architecture a build" in result.err) == (1, "", True)
+    assert result.code == 1
+    assert result.out == ""
+    assert "one architecture a build" in result.err
     parts = [cli(*options, "--only", only).out for only in re.findall(r"--only '(.*)'", result.err)]
     assert parts == [f"-DKokkos_ARCH_{name}=ON\n" for name in ("AMPERE80", "HOPPER90", "BLACKWELL100")]
 
 
 def test_flash_attention_is_refused_a_gpu_that_it_has_no_code_for(cli):
     result = cli("flags", *FLEET, "--gpu=T4", "--format=flash-attn")
-    assert (result.code, result.out, "serves T4" in result.err) == (1, "", True)
+    assert result.code == 1
+    assert result.out == ""
+    assert "serves T4" in result.err
 
 
 def test_a_dialect_never_costs_a_gpu_its_native_code(cli):
     options = ("flags", "--gpu", "Rubin", "--features", "family", "--cuda", "13.0", "--format")
     result = cli(*options, "torch")
-    assert (result.code, result.out) == (1, "")
+    assert result.code == 1
+    assert result.out == ""
     assert "would lose its native code" in result.err
     exported = cli(*options, "env")
-    assert (exported.code, "TORCH" in exported.out, "CUDAARCHS=103f-real" in exported.out) == (0, False, True)
+    assert exported.code == 0
+    assert "TORCH" not in exported.out
+    assert "CUDAARCHS=103f-real" in exported.out
     assert "TORCH_CUDA_ARCH_LIST is left out" in exported.err
 
 
@@ -124,7 +136,8 @@ def test_env_steers_a_shell_and_its_failure_stops_one(tmp_path):
 )
 def test_every_failure_prints_a_word_that_nvcc_rejects(cli, options):
     result = cli("flags", *options.split())
-    assert (result.code != 0, result.out) == (True, "--archgen-failed-see-error-above\n")
+    assert result.code != 0
+    assert result.out == "--archgen-failed-see-error-above\n"
 
 
 def test_even_a_crash_stops_the_build(cli, capfd, monkeypatch):
@@ -151,7 +164,8 @@ def test_output_is_left_alone_unless_it_changes(cli, tmp_path):
     cli("flags", "--gpu", "nope", "-o", output)
     assert output.stat().st_mtime == 1
     cli("flags", *FLEET, "--gpu", "T4", "-o", output)
-    assert ("sm_75" in output.read_text(), output.stat().st_mode & 0o777) == (True, 0o640)
+    assert "sm_75" in output.read_text()
+    assert output.stat().st_mode & 0o777 == 0o640
     assert list(tmp_path.iterdir()) == [output]
 
 
@@ -169,7 +183,9 @@ def test_which_fleet_wins(cli, tmp_path, monkeypatch):
     write(tmp_path, {"fleet.yaml": "gpus: [T4]", "env.yaml": "gpus: [A100]", "named.yaml": "gpus: [H100]"})
     assert planned() == "7.5+PTX"
     monkeypatch.setenv("ARCHGEN_FLEET", "env.yaml")
-    assert (planned(), planned("--fleet", "named.yaml"), planned("--fleet", "")) == ("8.0+PTX", "9.0+PTX", "")
+    assert planned() == "8.0+PTX"
+    assert planned("--fleet", "named.yaml") == "9.0+PTX"
+    assert planned("--fleet", "") == ""
     assert cli("flags", "--fleet", "named.yaml", "--gpu", "T4").code == 2
 
 
@@ -184,11 +200,9 @@ def test_generated_files_keep_a_hostile_path_as_text(cli, tmp_path):
     flag = "-gencode=arch=compute_80,code=sm_80"
     assert run("make", cwd=tmp_path).strip() == flag
     settings = runpy.run_path("settings.py")
-    assert [settings[key] for key in ("NVCC_FLAGS", "CMAKE_ARCHITECTURES", "TORCH_ARCH_LIST")] == [
-        [flag],
-        "80-real",
-        "8.0",
-    ]
+    assert settings["NVCC_FLAGS"] == [flag]
+    assert settings["CMAKE_ARCHITECTURES"] == "80-real"
+    assert settings["TORCH_ARCH_LIST"] == "8.0"
     assert not (tmp_path / "pwned").exists()
 
 
@@ -225,13 +239,15 @@ def test_template_filters_keep_a_hostile_name_as_text(cli, tmp_path, template, p
 def test_a_faulty_template_gives_its_line(cli, tmp_path, fault):
     write(tmp_path, {"t.j2": "{{ dialects.cmake }}\n" + fault})
     result = cli("flags", *FLEET, "--template", "t.j2")
-    assert (result.code, result.out, result.err.startswith("error: t.j2:2: ")) == (2, "", True)
+    assert result.code == 2
+    assert result.out == ""
+    assert result.err.startswith("error: t.j2:2: ")
 
 
 def test_a_filter_makes_a_word_of_each_member_of_a_list(cli, tmp_path):
     write(tmp_path, {"t.j2": "{{ ['a b', 'c'] | shell }}, {{ targets | cmake }}, {{ targets | python }}"})
-    said = cli("flags", "--gpu=T4", "--template=t.j2").out
-    assert said == """'a b' c, "sm_75" "compute_75", ['sm_75', 'compute_75']"""
+    printed = cli("flags", "--gpu=T4", "--template=t.j2").out
+    assert printed == """'a b' c, "sm_75" "compute_75", ['sm_75', 'compute_75']"""
 
 
 @pytest.mark.parametrize(
@@ -247,8 +263,10 @@ def test_a_filter_makes_a_word_of_each_member_of_a_list(cli, tmp_path):
 def test_a_slip_is_told_by_its_cause(cli, tmp_path, monkeypatch, line, code, words):
     write(tmp_path, {"fleet.yml": "gpus: [{name: RTX 4090, driver: 535, cuda_compat: 13.0}]"})
     monkeypatch.setenv("CUDACXX", "/no/such/nvcc")
-    result = cli("flags", *line.split(), *([] if "CUDACXX" in words else ["--cuda=13.0"]))
-    assert (result.code, words in result.err) == (code, True), result.err
+    toolkit = [] if "CUDACXX" in words else ["--cuda=13.0"]
+    result = cli("flags", *line.split(), *toolkit)
+    assert result.code == code, result.err
+    assert words in result.err
 
 
 def test_flags_imports_nothing_heavy(tmp_path):
@@ -260,5 +278,5 @@ def test_flags_imports_nothing_heavy(tmp_path):
 
 
 def test_a_full_disk_is_an_error_and_no_traceback():
-    said = run("sh", "-c", f"{shlex.join([*ARCHGEN, 'flags', *FLEET])} > /dev/full", expect=3)
-    assert said == "error: [Errno 28] No space left on device\n"
+    printed = run("sh", "-c", f"{shlex.join([*ARCHGEN, 'flags', *FLEET])} > /dev/full", expect=3)
+    assert printed == "error: [Errno 28] No space left on device\n"

@@ -73,7 +73,7 @@ def test_baseline(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("fleet", "options", "code", "said"),
+    ("fleet", "options", "code", "phrases"),
     [
         (
             "gpus:\n- P100\n- V100",
@@ -99,11 +99,13 @@ def test_baseline(cli, tmp_path):
         ("gpus: [T4]", "--nvcc /no/nvcc", 2, ["cannot run it"]),
     ],
 )
-def test_refusals(cli, tmp_path, fleet, options, code, said):
+def test_refusals(cli, tmp_path, fleet, options, code, phrases):
     write(tmp_path, {"fleet.yaml": fleet})
     result = cli("plan", *options.split())
-    assert (result.code, result.out) == (code, "")
-    assert [words for words in said if words not in result.err] == []
+    assert result.code == code
+    assert result.out == ""
+    for phrase in phrases:
+        assert phrase in result.err
 
 
 def test_cuda_compat_counts(cli, tmp_path):
@@ -113,14 +115,16 @@ def test_cuda_compat_counts(cli, tmp_path):
 
 def test_an_old_toolkit_gives_a_compatible_cubin_with_a_warning(cli):
     plan = cli("plan", "--gpu", "L4", "--cuda", "11.4", "--json").json
-    assert (plan["targets"][0], plan["gpus"][0]["outcome"]) == ("sm_86", "compatible")
+    assert plan["targets"][0] == "sm_86"
+    assert plan["gpus"][0]["outcome"] == "compatible"
     assert "no target for L4" in plan["warnings"][0]
 
 
 def test_with_no_nvcc_the_newest_serving_release_is_used_and_said(cli, monkeypatch):
     monkeypatch.setattr("archgen._plan.nvcc.find_nvcc", lambda: None)
     result = cli("flags", "--gpu", "V100", "--format", "torch")
-    assert (result.out, "CUDA 12.9" in result.err) == ("7.0+PTX\n", True)
+    assert result.out == "7.0+PTX\n"
+    assert "CUDA 12.9" in result.err
     assert cli("flags", "--gpu", "K80", "--gpu", "B200").code == 1
 
 
@@ -131,7 +135,8 @@ echo "--gpu-code <code>"; echo " Allowed values for this option: 'sm_100','sm_14
 """
     (write(tmp_path, {"nvcc": script}) / "nvcc").chmod(0o755)
     plan = cli("plan", "--gpu", "14.0", "--nvcc", "./nvcc", "--features", "specific", "--json").json
-    assert (plan["cuda"], plan["targets"]) == ("14.2", ["sm_140a"])
+    assert plan["cuda"] == "14.2"
+    assert plan["targets"] == ["sm_140a"]
     assert cli("plan", "--gpu", "B200", "--nvcc", "./nvcc", "--driver", "580").code == 1
 
 
@@ -142,7 +147,9 @@ def test_plan_explains_the_fleet_and_the_rest(cli, tmp_path):
     outside = {
         gpu["capability"]: gpu["outcome"] for gpu in cli("plan", "--cuda", "12.8", "--json").json["outside"]
     }
-    assert [outside[each] for each in ("7.5", "8.9", "12.0")] == ["fails", "compatible", "jit"]
+    assert outside["7.5"] == "fails"
+    assert outside["8.9"] == "compatible"
+    assert outside["12.0"] == "jit"
     assert any(line.startswith("JIT, from compute_90 10.0") for line in lines)
 
 
@@ -150,15 +157,15 @@ def test_plan_explains_the_fleet_and_the_rest(cli, tmp_path):
 def fleets(draw):
     toolkit = known_toolkit(draw(st.sampled_from(list(releases()))))
     capabilities = sorted({str(cubin.capability) for cubin in toolkit.cubins})
-    return fleet_of(
-        *draw(st.lists(st.sampled_from(capabilities), min_size=1, max_size=5, unique=True))
-    ), toolkit
+    names = draw(st.lists(st.sampled_from(capabilities), min_size=1, max_size=5, unique=True))
+    return fleet_of(*names), toolkit
 
 
 @given(fleets(), st.sampled_from([("portable", ""), ("family", "f")]))
 def test_fewest_is_the_highest_of_the_true_minima(case, features):
-    (fleet, toolkit), (name, suffix) = case, features
-    plan = planner.plan(fleet._replace(policy=Policy("fewest", name, "none")), toolkit)
+    fleet, toolkit = case
+    name, suffix = features
+    plan = planner.plan(fleet._replace(policy=Policy(cover="fewest", features=name, ptx="none")), toolkit)
     majors = {gpu.capability.major for gpu in fleet.gpus}
     candidates = [
         cubin
@@ -170,11 +177,11 @@ def test_fewest_is_the_highest_of_the_true_minima(case, features):
     def serves(cubins):
         return all(load([Image(cubin) for cubin in cubins], gpu).outcome in NATIVE for gpu in fleet.gpus)
 
-    by_size = (
-        [sorted(some) for some in itertools.combinations(candidates, size) if serves(some)]
-        for size in range(1, 6)
-    )
-    assert [gencode.code for gencode in plan.gencodes] == max(next(filter(None, by_size)))
+    for size in range(1, 6):
+        minima = [sorted(cubins) for cubins in itertools.combinations(candidates, size) if serves(cubins)]
+        if minima:
+            break
+    assert [gencode.code for gencode in plan.gencodes] == max(minima)
 
 
 @given(
@@ -184,13 +191,16 @@ def test_fewest_is_the_highest_of_the_true_minima(case, features):
     st.randoms(),
 )
 def test_any_plan_is_native_ordered_and_free_of_fatal_pairs(case, cover, features, random):
-    fleet, toolkit = case[0]._replace(policy=Policy(cover, features, "both")), case[1]
+    fleet, toolkit = case
+    fleet = fleet._replace(policy=Policy(cover=cover, features=features, ptx="both"))
     plan = planner.plan(fleet, toolkit)
     cubins = [gencode.code for gencode in plan.gencodes if gencode.code.kind is Kind.CUBIN]
     assert set(cubins) <= toolkit.cubins
     assert not any(cubin.suffix == "f" and cubin._replace(suffix="") in cubins for cubin in cubins)
     for gpu, answer in plan.loads:
-        assert answer.outcome in (["exact"] if cover == "exact" or is_tegra(gpu.capability) else NATIVE)
+        assert answer.outcome in NATIVE
+        if cover == "exact" or is_tegra(gpu.capability):
+            assert answer.outcome == "exact"
     shuffled = fleet._replace(gpus=tuple(random.sample(fleet.gpus, len(fleet.gpus))))
     assert planner.plan(shuffled, toolkit).gencodes == plan.gencodes == tuple(sorted(plan.gencodes))
 
@@ -214,14 +224,16 @@ def test_a_plan_for_every_gpu_of_the_toolkit_compiles_and_passes(tmp_path, cover
     """Set CUDACXX to try another toolkit."""
     capabilities = sorted({cubin.capability for cubin in ask_nvcc(NVCC).cubins})
     fleet = fleet_of(*map(str, capabilities))
-    policy = policy | ({"baseline": str(capabilities[0])} if "baseline" in policy else {})
+    if "baseline" in policy:
+        policy = policy | {"baseline": str(capabilities[0])}
     plan = archgen.plan(fleet, nvcc=NVCC, cover=cover, **policy)
     write(tmp_path, {"k.cu": kernel_source("k")})
     run(NVCC, *plan.nvcc_flags, "--threads=2", "-fatbin", "k.cu", cwd=tmp_path)
     assert targets_in(tmp_path / "k.fatbin").split() == plan.targets
     report = archgen.check(tmp_path / "k.fatbin", fleet)
     assert report.ok
-    assert cover == "fewest" or {gpu.outcome for gpu in report.gpus} == {"exact"}
+    if cover == "exact":
+        assert {gpu.outcome for gpu in report.gpus} == {"exact"}
 
 
 def test_the_table_agrees_with_the_installed_nvcc():

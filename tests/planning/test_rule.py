@@ -15,31 +15,35 @@ KINDS = {"sm": Kind.CUBIN, "compute": Kind.PTX, "lto": Kind.LTO, "tile": Kind.TI
 
 
 def images_of(targets, cuda=None, **packing):
-    return tuple(
-        Image(numbered_target(KINDS[kind], number), cuda and parse_release(cuda), **packing)
-        for kind, number in (word.split("_") for word in targets.split())
-    )
+    release = parse_release(cuda) if cuda else None
+    images = []
+    for name in targets.split():
+        kind, number = name.split("_")
+        images.append(Image(numbered_target(KINDS[kind], number), release, **packing))
+    return tuple(images)
 
 
 def answer(targets, capability, driver=None, compat=None, cuda=None, **packing):
     gpu = Gpu(
         "",
         parse_capability(capability),
-        driver=driver and parse_driver(driver),
-        cuda_compat=compat and parse_release(compat),
+        driver=parse_driver(driver) if driver else None,
+        cuda_compat=parse_release(compat) if compat else None,
     )
     return load(images_of(targets, cuda, **packing), gpu)
 
 
 @pytest.mark.parametrize("case", table(CASES / "outcomes.tsv"), ids=lambda case: case["file"])
 def test_agrees_with_a_real_driver(case):
-    fleet, path = fleet_of("H200", driver="580.178.04"), str(CASES / case["file"])
+    fleet = fleet_of("H200", driver="580.178.04")
+    path = str(CASES / case["file"])
     report = archgen.check(path, fleet)
     assert report.gpus[0].outcome == case["outcome"]
     assert bool(report) == bool(report.gpus[0]) == (case["outcome"] == "exact")
 
     (unit,) = units_in(path)
-    chosen, ran = load(unit.images, fleet.gpus[0]).image, case["cuda_arch_that_ran"]
+    chosen = load(unit.images, fleet.gpus[0]).image
+    ran = case["cuda_arch_that_ran"]
     if case["outcome"] == "jit":
         assert chosen.target.number == re.sub("0(a?)$", r"\1", ran)
     elif case["outcome"] == "exact":
@@ -73,7 +77,8 @@ def test_agrees_with_a_real_driver(case):
 )
 def test_families_and_tegra(targets, capability, outcome, chosen):
     result = answer(targets, capability)
-    assert (result.outcome, result.image and str(result.image.target)) == (outcome, chosen)
+    assert result.outcome == outcome
+    assert (str(result.image.target) if result.image else None) == chosen
 
 
 @pytest.mark.parametrize(
@@ -133,7 +138,8 @@ def test_the_most_specific_image_is_preferred(targets, chosen):
 def test_an_old_driver_does_not_look_inside_a_concat_group(driver, outcome, chosen):
     images = images_of("sm_80") + images_of("sm_86", grouped=True)
     result = load(images, fleet_of("A10", driver=driver).gpus[0])
-    assert (result.outcome, str(result.image.target)) == (outcome, chosen)
+    assert result.outcome == outcome
+    assert str(result.image.target) == chosen
 
 
 @pytest.mark.parametrize(
@@ -154,7 +160,8 @@ def test_an_old_driver_does_not_look_inside_a_concat_group(driver, outcome, chos
 )
 def test_the_cause_is_the_greatest_obstacle(targets, settings, outcome, cause):
     result = answer(targets, "9.0", **settings)
-    assert (result.outcome, result.cause) == (outcome, cause)
+    assert result.outcome == outcome
+    assert result.cause == cause
 
 
 @dataclass(eq=False)
@@ -168,7 +175,7 @@ class MadeUpUnit:
         """`rdc sm_80`, `link sm_80` or `plain sm_80`; a `stub` is a link whose cubins are empty."""
         word, targets = text.split(maxsplit=1)
         role = {"rdc": Role.RELOCATABLE, "plain": Role.PLAIN}.get(word, Role.LINK)
-        return cls(role, images_of(targets, "12.8"), word == "stub")
+        return cls(role=role, images=images_of(targets, "12.8"), hollow=word == "stub")
 
     def is_empty(self, only=None):
         return self.hollow
@@ -202,13 +209,16 @@ class MadeUpUnit:
     ],
 )
 def test_which_units_decide_beside_a_device_link(units, deciding, late):
-    units = [MadeUpUnit.of(each) for each in units.split(", ")]
+    units = [MadeUpUnit.of(text) for text in units.split(", ")]
     result = loading(units, fleet_of("A10").gpus[0])
-    found = " ".join(result.loads[unit].outcome if unit in result.loads else "-" for unit in units)
-    assert (found, result.late) == (deciding, late)
+    outcomes = " ".join(result.loads[unit].outcome if unit in result.loads else "-" for unit in units)
+    assert outcomes == deciding
+    assert result.late == late
 
 
 def test_a_device_link_that_is_too_new_for_the_driver_fails_whatever_it_linked():
-    old, link = MadeUpUnit(Role.RELOCATABLE, images_of("sm_86", "11.8"), False), MadeUpUnit.of("link sm_86")
+    old = MadeUpUnit(role=Role.RELOCATABLE, images=images_of("sm_86", "11.8"), hollow=False)
+    link = MadeUpUnit.of("link sm_86")
     loads = loading([old, link], fleet_of("A10", driver="470").gpus[0]).loads
-    assert (loads[old].outcome, loads[link].cause) == ("exact", "cuda-too-new")
+    assert loads[old].outcome == "exact"
+    assert loads[link].cause == "cuda-too-new"
