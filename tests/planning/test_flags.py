@@ -195,7 +195,8 @@ def test_generated_files_keep_a_hostile_path_as_text(cli, tmp_path):
         tmp_path, {name: "gpus: [A100]", "Makefile": "include archgen.mk\nall: ; @echo $(ARCHGEN_NVCC_FLAGS)"}
     )
     for form, output in (("make", "archgen.mk"), ("setup", "settings.py")):
-        assert cli("flags", "--format", form, "-o", output, "--ptx", "none", "--fleet", name).code == 0
+        options = ("--format", form, "-o", output, "--ptx", "none")
+        assert cli("flags", *options, "--fleet", name).code == 0
         assert f"archgen flags --format {form}" in (tmp_path / output).read_text()
     flag = "-gencode=arch=compute_80,code=sm_80"
     assert run("make", cwd=tmp_path).strip() == flag

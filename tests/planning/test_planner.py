@@ -13,7 +13,7 @@ from archgen._plan import planner
 from archgen._plan.nvcc import ask_nvcc
 from archgen._rule import load
 from support import fleet_of, run, targets_in, write
-from support.cuda import NVCC, kernel_source
+from support.cuda import NVCC
 
 
 @pytest.mark.parametrize(
@@ -134,10 +134,10 @@ echo "release 14.2, V14.2.1"
 echo "--gpu-code <code>"; echo " Allowed values for this option: 'sm_100','sm_140','sm_140a'."; echo "--next"
 """
     (write(tmp_path, {"nvcc": script}) / "nvcc").chmod(0o755)
-    plan = cli("plan", "--gpu", "14.0", "--nvcc", "./nvcc", "--features", "specific", "--json").json
+    plan = cli("plan", "--gpu=14.0", "--nvcc=./nvcc", "--features=specific", "--json").json
     assert plan["cuda"] == "14.2"
     assert plan["targets"] == ["sm_140a"]
-    assert cli("plan", "--gpu", "B200", "--nvcc", "./nvcc", "--driver", "580").code == 1
+    assert cli("plan", "--gpu=B200", "--nvcc=./nvcc", "--driver=580").code == 1
 
 
 def test_plan_explains_the_fleet_and_the_rest(cli, tmp_path):
@@ -227,8 +227,10 @@ def test_a_plan_for_every_gpu_of_the_toolkit_compiles_and_passes(tmp_path, cover
     if "baseline" in policy:
         policy = policy | {"baseline": str(capabilities[0])}
     plan = archgen.plan(fleet, nvcc=NVCC, cover=cover, **policy)
-    write(tmp_path, {"k.cu": kernel_source("k")})
-    run(NVCC, *plan.nvcc_flags, "--threads=2", "-fatbin", "k.cu", cwd=tmp_path)
+    # nvcc spends most of its time parsing cuda_runtime.h once for each target. Defining the header's guard
+    # skips that, and the kernel spells out `__global__`, which the header would have defined.
+    write(tmp_path, {"k.cu": "__attribute__((global)) void kernel(int *out) { *out = 1; }\n"})
+    run(NVCC, *plan.nvcc_flags, "-D__CUDA_RUNTIME_H__", "--threads=2", "-fatbin", "k.cu", cwd=tmp_path)
     assert targets_in(tmp_path / "k.fatbin").split() == plan.targets
     report = archgen.check(tmp_path / "k.fatbin", fleet)
     assert report.ok
