@@ -44,7 +44,11 @@ def index(tmp_path, monkeypatch):
 
 
 def packages(result):
-    return [{each["name"]: each["code"] for each in gpu["packages"]} for gpu in result.json["gpus"]]
+    """For each GPU, the code of each package's finding."""
+    codes_by_gpu = []
+    for gpu in result.json["gpus"]:
+        codes_by_gpu.append({package["name"]: package["code"] for package in gpu["packages"]})
+    return codes_by_gpu
 
 
 BOTH = [{"kernels": "", "extra": ""}, {"kernels": "needs-jit"}]
@@ -54,10 +58,11 @@ BOTH = [{"kernels": "", "extra": ""}, {"kernels": "needs-jit"}]
 def test_each_cpu_gets_its_own_resolution_and_what_has_no_wheel_is_unknown(cli, index, monkeypatch, tool):
     monkeypatch.setattr("archgen._audit.fetching.wheels._prefers_pip", lambda: tool == "pip")
     assert packages(cli("audit", "app==1", "source", *FLEET)) == [
-        each | {"source": "no-wheel"} for each in BOTH
+        codes | {"source": "no-wheel"} for codes in BOTH
     ]
     result = cli("audit", "sly", *FLEET, "--cpu", "x86_64")
-    assert (result.code, packages(result)) == (3, [{"sly": "", "the set of dependencies": "no-wheel"}])
+    assert result.code == 3
+    assert packages(result) == [{"sly": "", "the set of dependencies": "no-wheel"}]
 
 
 def test_a_requirements_file_as_people_write_it(cli, index, tmp_path):
@@ -87,17 +92,43 @@ def test_lock_files_that_uv_wrote(cli, index, tmp_path):
     project = '[project]\nname = "site"\nversion = "1"\nrequires-python = ">=3.10"\ndependencies = ["app"]\n'
     write(tmp_path, {"pyproject.toml": project + '[dependency-groups]\ndev = ["extra"]\n'})
     run("uv", "lock", "-q", "--no-index", cwd=tmp_path)
-    run("uv", "export", "-q", "--frozen", "--no-dev", "-o", "pylock.toml", cwd=tmp_path)
+    options = ("-q", "--frozen", "--no-dev")
+    run("uv", "export", *options, "-o", "pylock.toml", cwd=tmp_path)
     for name in ("uv.lock", "pylock.toml"):
         assert packages(cli("audit", "-r", name, *FLEET)) == BOTH
     assert "--python X.Y" in cli("audit", "-r", "uv.lock", "--python", "3.9", *FLEET).err
     assert "not a lock file" in cli("audit", "-r", "pyproject.toml", *FLEET).err
 
 
+def test_a_pylock_with_an_escaped_url_no_hashes_and_a_package_without_a_wheel(cli, index, tmp_path):
+    files = wheel("local", "1+cu128", {"l.so": library("sm_90")})
+    (name,) = files
+    url = (write(index, files) / name).as_uri()
+    assert "%2B" in url  # as in PyTorch's index; packaging rejects such a URL in 26.1 and 26.2
+    text = f"""
+        lock-version = "1.0"
+        created-by = "test"
+        [[packages]]
+        name = "local"
+        version = "1+cu128"
+        wheels = [{{ url = "{url}", hashes = {{}} }}]
+        [[packages]]
+        name = "windows"
+        wheels = [{{ path = "windows-1-py3-none-win_amd64.whl", hashes = {{ sha256 = "00" }} }}]
+    """
+    write(tmp_path, {"pylock.toml": text, "pylock.bad.toml": text.replace('name = "windows"', "")})
+    result = cli("audit", "-r", "pylock.toml", *FLEET, "--cpu", "x86_64")
+    assert packages(result) == [{"local": "", "windows": "no-wheel"}]
+    invalid = cli("audit", "-r", "pylock.bad.toml", *FLEET)
+    assert invalid.code == 2
+    assert "not a valid lock file" in invalid.err
+
+
 def test_without_a_tool_an_image_name_gives_the_command_that_exports_it(cli, monkeypatch):
     monkeypatch.setenv("PATH", "")
     result = cli("audit", "localhost/app:1", "--gpu", "H100")
-    assert (result.code, "docker save -o image.tar localhost/app:1" in result.err) == (3, True)
+    assert result.code == 3
+    assert "docker save -o image.tar localhost/app:1" in result.err
 
 
 @needs("umoci", "skopeo")
@@ -137,7 +168,7 @@ def test_a_wheel_that_has_cuda_code_for_only_one_cpu(cli, index):
     for cpu, units in (("x86_64", ["sm_90"]), ("aarch64", [])):
         write(index, wheel("frame", "1", {"f.so": library(*units, cpu=cpu)}, tag=TAGS[cpu]))
     result = cli("audit", "frame", "kernels", *FLEET)
-    assert [each["frame"] for each in packages(result)] == ["", "no-device-code"]
+    assert [codes["frame"] for codes in packages(result)] == ["", "no-device-code"]
     alone = cli("audit", "frame", "kernels", "--gpu", "GH200", "--json")
     assert "These were named, and have no CUDA code of their own: frame 1." in alone.json["notes"]
 
@@ -145,4 +176,5 @@ def test_a_wheel_that_has_cuda_code_for_only_one_cpu(cli, index):
 def test_requirements_that_conflict_are_named(cli, index):
     write(index, wheel("strict", "1", {}, requires=["app==2"]))
     result = cli("audit", "strict", "app==1", *FLEET)
-    assert (result.code, "strict 1 depends on app==2" in result.err) == (2, True)
+    assert result.code == 2
+    assert "strict 1 depends on app==2" in result.err
