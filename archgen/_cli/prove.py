@@ -7,7 +7,8 @@ from archgen._cli import options as shared
 from archgen._cli.console import Exit, say, say_json
 from archgen._diagnose.prove import prove
 from archgen._gpu.watch import watch
-from archgen._render.data import flat_data
+from archgen._model.evidence import ProofVerdict
+from archgen._render.run_data import proof_data
 from archgen._render.run_text import proof_text
 
 EXAMPLES = """\
@@ -15,7 +16,12 @@ examples:
   archgen prove -- python -m pytest tests/gpu
   archgen prove --eager --ignore 'nopCudnn*' -- ./server --self-test"""
 
-_EXITS = {"clean": Exit.YES, "compiled": Exit.NO, "unknown": Exit.CANNOT_TELL, "failed": Exit.COMMAND_FAILED}
+_EXITS = {
+    ProofVerdict.CLEAN: Exit.YES,
+    ProofVerdict.COMPILED: Exit.NO,
+    ProofVerdict.UNKNOWN: Exit.CANNOT_TELL,
+    ProofVerdict.FAILED: Exit.COMMAND_FAILED,
+}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,7 +36,7 @@ def run(options: Namespace) -> Exit:
         raise ArchgenError("no command was given", hint="put it after `--`: archgen prove -- python train.py")
     proof = prove(watch(options.command, eager=options.eager), options.ignore)
     if options.json:
-        say_json(flat_data(proof) | {"ok": proof.verdict == "clean"})
+        say_json(proof_data(proof))
     else:
         say(proof_text(proof))
     return _EXITS[proof.verdict]

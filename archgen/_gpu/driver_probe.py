@@ -1,6 +1,6 @@
 """A script that asks the CUDA driver and prints JSON. It needs only the standard library.
 
-It runs in a process of its own, so that its timings are a fresh start's and CUDA stays out of the caller.
+It runs in a process of its own, so that it times a fresh start and the caller never loads CUDA.
 """
 
 import ctypes
@@ -9,47 +9,56 @@ import sys
 import time
 import uuid
 
-_MAJOR, _MINOR = 75, 76  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_*
+# CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
+_CAPABILITY_MAJOR = 75
+_CAPABILITY_MINOR = 76
 
 
-def probe(answer: dict[str, object], *, with_context: bool) -> None:
+def probe(report: dict[str, object], *, with_context: bool) -> None:
+    """Fill in the report step by step, so that it keeps what was learnt before a call fails."""
     cuda = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
 
     def call(function: str, *arguments: object) -> float:
+        """Call a function of the driver, and return how many seconds it took."""
         start = time.perf_counter()
         if code := getattr(cuda, function)(*arguments):
-            answer["code"] = code
+            report["code"] = code
             raise OSError(f"{function} gave error {code}")
         return time.perf_counter() - start
 
-    def number(function: str, *arguments: object) -> int:
+    def get_int(function: str, *arguments: object) -> int:
+        """Call a function of the driver that returns an int through its first argument."""
         result = ctypes.c_int()
         call(function, ctypes.byref(result), *arguments)
         return result.value
 
-    answer["init_seconds"] = call("cuInit", 0)
-    answer["level"] = number("cuDriverGetVersion")
-    handles = [number("cuDeviceGet", index) for index in range(number("cuDeviceGetCount"))]
+    report["init_seconds"] = call("cuInit", 0)
+    report["level"] = get_int("cuDriverGetVersion")
+    handles = [get_int("cuDeviceGet", index) for index in range(get_int("cuDeviceGetCount"))]
     devices = []
     for handle in handles:
-        name, identity = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)
-        call("cuDeviceGetName", name, len(name), handle)
-        call("cuDeviceGetUuid", identity, handle)
-        capability = [number("cuDeviceGetAttribute", part, handle) for part in (_MAJOR, _MINOR)]
-        devices.append(
-            [name.value.decode(errors="ignore"), f"GPU-{uuid.UUID(bytes=identity.raw)}", capability]
-        )
-    answer["devices"] = devices
+        name_buffer = ctypes.create_string_buffer(256)
+        call("cuDeviceGetName", name_buffer, len(name_buffer), handle)
+        uuid_buffer = ctypes.create_string_buffer(16)
+        call("cuDeviceGetUuid", uuid_buffer, handle)
+        major = get_int("cuDeviceGetAttribute", _CAPABILITY_MAJOR, handle)
+        minor = get_int("cuDeviceGetAttribute", _CAPABILITY_MINOR, handle)
+        name = name_buffer.value.decode(errors="ignore")
+        devices.append([name, f"GPU-{uuid.UUID(bytes=uuid_buffer.raw)}", [major, minor]])
+    report["devices"] = devices
     if with_context and handles:
-        answer["context_seconds"] = call(
-            "cuDevicePrimaryCtxRetain", ctypes.byref(ctypes.c_void_p()), handles[0]
-        )
+        context = ctypes.c_void_p()
+        report["context_seconds"] = call("cuDevicePrimaryCtxRetain", ctypes.byref(context), handles[0])
+
+
+def main() -> None:
+    report: dict[str, object] = {}
+    try:
+        probe(report, with_context="--context" in sys.argv)
+    except (OSError, AttributeError) as error:
+        report["error"] = str(error)
+    json.dump(report, sys.stdout)
 
 
 if __name__ == "__main__":
-    found: dict[str, object] = {}
-    try:
-        probe(found, with_context="--context" in sys.argv)
-    except (OSError, AttributeError) as error:
-        found["error"] = str(error)
-    json.dump(found, sys.stdout)
+    main()

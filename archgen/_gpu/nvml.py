@@ -1,4 +1,4 @@
-"""NVML, read-only."""
+"""Read this machine's GPUs, and how busy they are, from NVML. Nothing here changes a setting."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -9,34 +9,44 @@ import pynvml
 from archgen._base.errors import CannotTellError
 from archgen._model.versions import Capability
 
+# Takes process ids. Returns the use, in percent, of the busiest GPU that they run on, or None if not known.
+UtilisationMeter = Callable[[set[int]], int | None]
+
 
 class UnavailableError(CannotTellError):
     """NVML does not start: there is no driver, or a broken one, or this is an older Jetson."""
 
 
 class Card(NamedTuple):
+    """A physical GPU. A field that NVML does not report is None, empty or 0."""
+
     name: str
     uuid: str
     capability: Capability | None
     pci_id: int
-    persistent: bool | None
+    persistent: bool | None  # whether persistence mode is on
 
 
 class Machine(NamedTuple):
-    driver: str = ""
-    cards: Sequence[Card] = ()  # physical GPUs
-    closed: int = 0  # those that this process may not open
+    """What NVML reports of this machine."""
+
+    driver: str = ""  # the driver's version
+    cards: Sequence[Card] = ()
+    closed: int = 0  # how many more GPUs there are that this process may not open
 
 
 @contextmanager
 def _handles() -> Iterator[list[Any]]:
-    """None stands for a GPU that this process may not open, as under a scheduler's device limits."""
+    """Start NVML, and yield a handle for each GPU.
+
+    The handle is None for a GPU that this process may not open, as under a scheduler's device limits.
+    """
     try:
         pynvml.nvmlInit()
     except (pynvml.NVMLError, OSError) as error:
         raise UnavailableError(str(error)) from None
     try:
-        yield list(map(_handle, range(pynvml.nvmlDeviceGetCount())))
+        yield [_handle(index) for index in range(pynvml.nvmlDeviceGetCount())]
     except pynvml.NVMLError as error:
         hint = "see what nvidia-smi says; name the GPUs with --gpu meanwhile"
         raise CannotTellError(
@@ -57,7 +67,7 @@ def _handle(index: int) -> Any:
 
 
 def _ask(function: Callable[..., Any], *arguments: object) -> Any:
-    """None where a platform lacks the call, or answers in bytes that are not text, as WSL has."""
+    """Call NVML. Return None if the platform lacks the call, or gives bytes that are not text, as WSL has."""
     try:
         return function(*arguments)
     except (pynvml.NVMLError, UnicodeDecodeError):
@@ -65,9 +75,11 @@ def _ask(function: Callable[..., Any], *arguments: object) -> Any:
 
 
 def machine() -> Machine:
+    """Return the driver's version and the physical GPUs. Raise UnavailableError if NVML does not start."""
     with _handles() as handles:
         cards = [_card(handle) for handle in handles if handle is not None]
-        return Machine(_ask(pynvml.nvmlSystemGetDriverVersion) or "", cards, len(handles) - len(cards))
+        driver = _ask(pynvml.nvmlSystemGetDriverVersion) or ""
+        return Machine(driver=driver, cards=cards, closed=len(handles) - len(cards))
 
 
 def _card(handle: Any) -> Card:
@@ -75,31 +87,32 @@ def _card(handle: Any) -> Card:
     pci = _ask(pynvml.nvmlDeviceGetPciInfo, handle)
     persistence = _ask(pynvml.nvmlDeviceGetPersistenceMode, handle)
     return Card(
-        _ask(pynvml.nvmlDeviceGetName, handle) or "",
-        _ask(pynvml.nvmlDeviceGetUUID, handle) or "",
-        Capability(*capability) if capability and capability[0] else None,
-        pci.pciDeviceId if pci else 0,
-        None if persistence is None else bool(persistence),
+        name=_ask(pynvml.nvmlDeviceGetName, handle) or "",
+        uuid=_ask(pynvml.nvmlDeviceGetUUID, handle) or "",
+        capability=Capability(*capability) if capability and capability[0] else None,
+        pci_id=pci.pciDeviceId if pci else 0,
+        persistent=None if persistence is None else bool(persistence),
     )
 
 
 @contextmanager
-def utilisation_meter() -> Iterator[Callable[[set[int]], int | None]]:
-    """Gives a function from process ids to the use, in percent, of the busiest GPU that they are on."""
+def utilisation_meter() -> Iterator[UtilisationMeter]:
+    """Keep NVML open, and yield a function that measures how busy some processes keep their GPUs."""
+    with _handles() as handles:
+        open_handles = [handle for handle in handles if handle is not None]
+        yield lambda pids: _highest_utilisation(open_handles, pids)
 
-    def measure(pids: set[int]) -> int | None:
-        def is_ours(handle: Any) -> bool:
-            return any(
-                each.pid in pids for each in _ask(pynvml.nvmlDeviceGetComputeRunningProcesses, handle) or ()
-            )
 
-        # In a container NVML reports the host's process ids, so none may match.
-        rates = (
-            _ask(pynvml.nvmlDeviceGetUtilizationRates, each)
-            for each in list(filter(is_ours, handles)) or handles
-        )
-        return max((int(rate.gpu) for rate in rates if rate), default=None)
+def _highest_utilisation(handles: list[Any], pids: set[int]) -> int | None:
+    handles_in_use = [handle for handle in handles if _runs_any_of(handle, pids)]
+    percents = []
+    # In a container NVML reports the host's process ids, so none may match. Then every GPU is measured.
+    for handle in handles_in_use or handles:
+        if rates := _ask(pynvml.nvmlDeviceGetUtilizationRates, handle):
+            percents.append(int(rates.gpu))
+    return max(percents, default=None)
 
-    with _handles() as every:
-        handles = [handle for handle in every if handle is not None]
-        yield measure
+
+def _runs_any_of(handle: Any, pids: set[int]) -> bool:
+    processes = _ask(pynvml.nvmlDeviceGetComputeRunningProcesses, handle) or ()
+    return any(process.pid in pids for process in processes)

@@ -8,56 +8,67 @@ import psutil
 
 from archgen._gpu import procfs
 
-# Only a process with a context maps this: loading libcuda does not, nor does cuInit.
+# Only a process with a context maps this device. Loading libcuda does not, nor does cuInit.
 _CONTEXT_DEVICE = b"/dev/nvidia-uvm"
 
 
-class Processes:
-    def __init__(self, root: int, loader_logs: Path, cache: Path) -> None:
-        self._logs, self._cache = loader_logs, os.fsencode(cache)
-        self._met: set[int] = set()
+class ProcessTree:
+    """A command's process and its descendants, as far as `update` has found them."""
+
+    def __init__(self, root_pid: int, loader_logs: Path, cache: Path) -> None:
+        self._loader_logs = loader_logs
+        self._cache = os.fsencode(cache)
+        self._seen_pids: set[int] = set()
         self._live: dict[int, psutil.Process] = {}
         self._cpu_seconds: dict[int, float] = {}
-        self.with_context: set[int] = set()
-        self.other_cache = False
-        self._meet(root)
+        self.pids_with_context: set[int] = set()
+        self.used_other_cache = False  # a process with a context moved or disabled the JIT cache
+        self._add(root_pid)
 
-    def look(self, *, thorough: bool) -> None:
-        """The loader's logs name every new program at once, even a daemon; forks need the slow search."""
-        for name in os.listdir(self._logs):
-            self._meet(int(name.rpartition(".")[2]))
-        if thorough:
-            self._live = {pid: each for pid, each in self._live.items() if _is_running(each)}
+    def update(self, *, find_forks: bool) -> None:
+        """Find new processes, and note those that have created a GPU context.
+
+        The dynamic loader's logs name every new program at once, even a daemon. A fork that starts no new
+        program is found only by searching all of the machine's processes, which is slow.
+        """
+        for log_name in os.listdir(self._loader_logs):
+            self._add(int(log_name.rpartition(".")[2]))  # the loader ends a log's name with .PID
+        if find_forks:
+            self._live = {pid: process for pid, process in self._live.items() if _is_running(process)}
             for process in psutil.process_iter(["ppid"]):
                 if process.info["ppid"] in self._live:
-                    self._meet(process.pid)
-        for pid in self._live.keys() - self.with_context:
+                    self._add(process.pid)
+        for pid in self._live.keys() - self.pids_with_context:
             if _CONTEXT_DEVICE in procfs.memory_map(pid):
-                self.with_context.add(pid)
-                self.other_cache |= self._has_other_cache(pid)
+                self.pids_with_context.add(pid)
+                if self._uses_other_cache(pid):
+                    self.used_other_cache = True
 
     def cpu_seconds(self) -> float:
+        """The CPU time used so far. A process that has ended counts with its last reading."""
         for pid, process in self._live.items():
             with suppress(psutil.Error):
-                self._cpu_seconds[pid] = sum(process.cpu_times()[:2])
+                times = process.cpu_times()
+                self._cpu_seconds[pid] = times.user + times.system
         return sum(self._cpu_seconds.values())
 
     def any_running(self) -> bool:
-        self.look(thorough=True)
-        return any(map(_is_running, self._live.values()))
+        self.update(find_forks=True)
+        return any(_is_running(process) for process in self._live.values())
 
-    def _meet(self, pid: int) -> None:
-        if pid not in self._met:
-            self._met.add(pid)
+    def _add(self, pid: int) -> None:
+        if pid not in self._seen_pids:
+            self._seen_pids.add(pid)
             with suppress(psutil.Error):
                 self._live[pid] = psutil.Process(pid)
 
-    def _has_other_cache(self, pid: int) -> bool:
-        settings = procfs.environment(pid)
-        return settings is not None and (
-            settings.get(b"CUDA_CACHE_PATH") != self._cache
-            or settings.get(b"CUDA_CACHE_DISABLE", b"0") != b"0"
-        )
+    def _uses_other_cache(self, pid: int) -> bool:
+        environment = procfs.environment(pid)
+        if environment is None:
+            return False
+        is_moved = environment.get(b"CUDA_CACHE_PATH") != self._cache
+        is_disabled = environment.get(b"CUDA_CACHE_DISABLE", b"0") != b"0"
+        return is_moved or is_disabled
 
 
 def _is_running(process: psutil.Process) -> bool:

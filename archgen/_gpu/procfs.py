@@ -1,4 +1,4 @@
-"""What Linux shows of another process."""
+"""Read the memory map and the environment of another process from Linux's /proc."""
 
 import os
 import re
@@ -9,53 +9,88 @@ from pathlib import Path
 from archgen._binary.formats.elf import Elf
 from archgen._binary.formats.source import DamageError, FileSource
 
-_LIBC = re.compile(rb"(?m)^([0-9a-f]+)-\S+ \S+ 0+ \S+ \d+ +(/.*/libc(?:-[\d.]+)?\.so[\d.]*)$")
+# The line of a memory map that shows where the C library starts.
+_LIBC = re.compile(
+    rb"(?m)^(?P<address>[0-9a-f]+)-\S+ \S+ 0+ \S+ \d+ +(?P<path>/.*/libc(?:-[\d.]+)?\.so[\d.]*)$"
+)
 _POINTER = struct.Struct("Q")
-_MAX_SETTING = 4096
+_MAX_SETTING_BYTES = 4096
 
 
 def memory_map(pid: int) -> bytes:
+    """The text of /proc/PID/maps, or nothing if it cannot be read."""
     return _read(pid, "maps")
 
 
 def environment(pid: int) -> dict[bytes, bytes] | None:
-    """As it is now or, where the system forbids that look, as it was at the start. None: not known."""
+    """The environment variables that a process has now, or None if they are not known.
+
+    Where the process's memory cannot be read, these are the variables that it started with.
+    """
     settings = _current_settings(pid)
     if settings is None:
-        block = _read(pid, "environ")
-        settings = [each for each in block.split(b"\0") if b"=" in each]
-        # A process that sets its title wipes the block, and one that is exiting has none.
-        if not settings and (block or not memory_map(pid)):
-            return None
-    return dict(each.partition(b"=")[::2] for each in reversed(settings))  # getenv takes the first
+        settings = _initial_settings(pid)
+    if settings is None:
+        return None
+    variables: dict[bytes, bytes] = {}
+    for setting in settings:
+        name, _, value = setting.partition(b"=")
+        variables.setdefault(name, value)  # of two settings of one name, getenv takes the first
+    return variables
+
+
+def _initial_settings(pid: int) -> list[bytes] | None:
+    """The NAME=VALUE strings that the process started with, or None if they are lost."""
+    block = _read(pid, "environ")
+    settings = [setting for setting in block.split(b"\0") if b"=" in setting]
+    if settings:
+        return settings
+    # A process that sets its title overwrites the block. One that is exiting has no block and no memory map.
+    if block or not memory_map(pid):
+        return None
+    return []
 
 
 def _current_settings(pid: int) -> list[bytes] | None:
-    """/proc/PID/environ does not follow setenv, so this follows the C library's own pointer."""
+    """The NAME=VALUE strings that the process has now, or None if they cannot be read.
+
+    /proc/PID/environ does not reflect setenv, so this follows the C library's `environ` pointer in memory.
+    """
     libc = _LIBC.search(memory_map(pid))
-    slot = _environ_slot(os.fsdecode(libc[2])) if libc else None
-    if libc is None or slot is None:
+    if libc is None:
+        return None
+    slot = _environ_slot(os.fsdecode(libc["path"]))
+    if slot is None:
         return None
     try:
         with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-
-            def pointer_at(address: int) -> int:
-                return int(_POINTER.unpack(os.pread(memory.fileno(), _POINTER.size, address))[0])
-
-            array = pointer_at(pointer_at(int(libc[1], 16) + slot))
-            settings: list[bytes] = []
-            while array and (address := pointer_at(array + len(settings) * _POINTER.size)):
-                settings.append(os.pread(memory.fileno(), _MAX_SETTING, address).partition(b"\0")[0])
-            return settings
+            environ_address = _read_pointer(memory.fileno(), int(libc["address"], 16) + slot)
+            array_address = _read_pointer(memory.fileno(), environ_address)
+            return _read_strings(memory.fileno(), array_address)
     except (OSError, OverflowError, struct.error):
         return None
 
 
+def _read_strings(descriptor: int, array_address: int) -> list[bytes]:
+    """Read an array of C strings that ends with a null pointer. The array's own address may be null."""
+    if not array_address:
+        return []
+    strings: list[bytes] = []
+    while address := _read_pointer(descriptor, array_address + len(strings) * _POINTER.size):
+        strings.append(os.pread(descriptor, _MAX_SETTING_BYTES, address).partition(b"\0")[0])
+    return strings
+
+
+def _read_pointer(descriptor: int, address: int) -> int:
+    (pointer,) = _POINTER.unpack(os.pread(descriptor, _POINTER.size, address))
+    return int(pointer)
+
+
 @cache
-def _environ_slot(libc: str) -> int | None:
-    """The variable itself may have been moved into the program, but libc keeps its address here."""
+def _environ_slot(libc_path: str) -> int | None:
+    """The offset at which libc keeps the address of `environ`, which may itself be in the main program."""
     try:
-        return Elf(FileSource(libc)).slot_of("__environ")
+        return Elf(FileSource(libc_path)).slot_of("__environ")
     except DamageError:
         return None
 

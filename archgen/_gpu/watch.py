@@ -12,61 +12,70 @@ from pathlib import Path
 
 from archgen._base.errors import ArchgenError, CannotTellError
 from archgen._gpu import nvml
-from archgen._gpu.jit_cache import compilations_in
-from archgen._gpu.processes import Processes
+from archgen._gpu.jit_cache import compiled_units_in
+from archgen._gpu.processes import ProcessTree
 from archgen._model.evidence import Run, Sample
 
-_GLANCE = 0.005  # a small program holds its context for about 0.1 s
-_STARE = 0.1
-_GRACE = 3.0  # for children to finish after the command has
-_LARGEST_CACHE = 4 << 30  # that the driver allows
-_COMPILER = b"libnvidia-ptxjitcompiler"
-
-_Meter = Callable[[set[int]], int | None]
+_FAST_POLL_SECONDS = 0.005  # until a context is seen: a small program holds its context for about 0.1 s
+_SLOW_POLL_SECONDS = 0.025
+_SAMPLE_SECONDS = 0.1  # between two samples, and between two searches for forks
+_GRACE_SECONDS = 3.0  # how long the command's children get to finish after it has
+_LARGEST_CACHE_BYTES = 4 << 30  # the most that the driver allows
+_COMPILER_LIBRARY = b"libnvidia-ptxjitcompiler"
 
 
 def watch(command: Sequence[str], *, eager: bool = False, sample: bool = False) -> Run:
+    """Run the command to its end, with its output on stderr, and return what was observed.
+
+    `eager` makes the driver also load the units that the run does not use. `sample` records GPU and CPU use.
+    """
     if sys.platform != "linux":
         raise CannotTellError(
-            "a run can be watched only on Linux", hint="use `archgen check` on what it loads"
+            "a run can be watched only on Linux", hint="use `archgen check` on the files that it loads"
         )
     with tempfile.TemporaryDirectory(prefix="archgen-", ignore_cleanup_errors=True) as folder:
-        # The cache's folder is not made here: that the driver makes it shows that it is in use.
-        cache, logs = Path(folder, "cache").absolute(), Path(folder, "loader").absolute()
-        logs.mkdir()
+        # The driver is left to create the cache's folder, so that its existence shows that it was used.
+        cache = Path(folder, "cache").absolute()
+        loader_logs = Path(folder, "loader").absolute()
+        loader_logs.mkdir()
         started = time.monotonic()
-        child = _start(command, cache, logs, eager)
-        processes = Processes(child.pid, logs, cache)
+        child = _start(command, cache, loader_logs, eager=eager)
+        processes = ProcessTree(child.pid, loader_logs, cache)
         with signals_passed_to(child) as pause, ExitStack() as stack:
             meter = None
-            with suppress(CannotTellError):
-                meter = stack.enter_context(nvml.utilisation_meter()) if sample else None
-            samples = tuple(_follow(child, processes, pause, meter))
-            seconds = time.monotonic() - started
-            while processes.any_running() and time.monotonic() < started + seconds + _GRACE:
-                pause(_STARE / 4)
+            if sample:
+                with suppress(CannotTellError):
+                    meter = stack.enter_context(nvml.utilisation_meter())
+            samples = _follow_until_exit(child, processes, pause, meter)
+            ended = time.monotonic()
+            while processes.any_running() and time.monotonic() < ended + _GRACE_SECONDS:
+                pause(_SLOW_POLL_SECONDS)
         return Run(
-            child.returncode,
-            round(seconds, 3),
-            had_context=bool(processes.with_context),
-            used_our_cache=cache.is_dir() and not processes.other_cache,
-            loaded_compiler=any(_COMPILER in log.read_bytes() for log in logs.iterdir()),
+            exit_code=child.returncode,
+            seconds=round(ended - started, 3),
+            had_context=bool(processes.pids_with_context),
+            used_our_cache=cache.is_dir() and not processes.used_other_cache,
+            loaded_compiler=any(_COMPILER_LIBRARY in log.read_bytes() for log in loader_logs.iterdir()),
             left_running=processes.any_running(),
-            compilations=compilations_in(cache),
-            samples=samples,
+            compiled_units=compiled_units_in(cache),
+            samples=tuple(samples),
             cores=len(os.sched_getaffinity(0)),
         )
 
 
-def _start(command: Sequence[str], cache: Path, logs: Path, eager: bool) -> "subprocess.Popen[bytes]":
+def _start(
+    command: Sequence[str], cache: Path, loader_logs: Path, *, eager: bool
+) -> "subprocess.Popen[bytes]":
     environment = os.environ | {
         "CUDA_CACHE_PATH": str(cache),
         "CUDA_CACHE_DISABLE": "0",
-        "CUDA_CACHE_MAXSIZE": str(_LARGEST_CACHE),
+        "CUDA_CACHE_MAXSIZE": str(_LARGEST_CACHE_BYTES),
+        # The dynamic loader writes a log for each process, which names the libraries that it loads.
         "LD_DEBUG": "files",
-        "LD_DEBUG_OUTPUT": str(logs / "process"),
+        "LD_DEBUG_OUTPUT": str(loader_logs / "process"),
     }
-    for name in ("CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT"):  # these would hide what is being looked for
+    # With JIT disabled, the run could not show what it would compile.
+    for name in ("CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT"):
         environment.pop(name, None)
     if eager:
         environment["CUDA_MODULE_LOADING"] = "EAGER"
@@ -77,39 +86,56 @@ def _start(command: Sequence[str], cache: Path, logs: Path, eager: bool) -> "sub
         raise ArchgenError(f"cannot run it: {error.strerror}", place=command[0], hint=hint) from None
 
 
-def _follow(
+def _follow_until_exit(
     child: "subprocess.Popen[bytes]",
-    processes: Processes,
+    processes: ProcessTree,
     pause: Callable[[float], None],
-    meter: _Meter | None,
-) -> Iterator[Sample]:
-    started = last = time.monotonic()
-    cpu = 0.0
+    meter: nvml.UtilisationMeter | None,
+) -> list[Sample]:
+    """Keep `processes` up to date until the command exits. Return the samples taken with the meter."""
+    samples = []
+    started = time.monotonic()
+    last_sample_time = started
+    last_cpu_seconds = 0.0
     while child.poll() is None:
         now = time.monotonic()
-        due = now - last >= _STARE
-        processes.look(thorough=due)
-        if due:
-            before, cpu = cpu, processes.cpu_seconds()
-            if meter and processes.with_context and (percent := meter(processes.with_context)) is not None:
-                yield Sample(round(now - started, 2), percent, round((cpu - before) / (now - last), 2))
-            last = now
-        pause(_STARE / 4 if processes.with_context else _GLANCE)
+        sample_is_due = now - last_sample_time >= _SAMPLE_SECONDS
+        processes.update(find_forks=sample_is_due)
+        if sample_is_due:
+            cpu_seconds = processes.cpu_seconds()
+            cpu_cores = (cpu_seconds - last_cpu_seconds) / (now - last_sample_time)
+            pids = processes.pids_with_context
+            gpu_percent = meter(pids) if meter and pids else None
+            if gpu_percent is not None:
+                samples.append(
+                    Sample(
+                        seconds=round(now - started, 2),
+                        gpu_percent=gpu_percent,
+                        cpu_cores=round(cpu_cores, 2),
+                    )
+                )
+            last_sample_time = now
+            last_cpu_seconds = cpu_seconds
+        pause(_SLOW_POLL_SECONDS if processes.pids_with_context else _FAST_POLL_SECONDS)
+    return samples
 
 
 @contextmanager
 def signals_passed_to(child: "subprocess.Popen[bytes]") -> Iterator[Callable[[float], None]]:
-    """Gives a function that sleeps, and meanwhile hands signals on to the command."""
-    passed = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
+    """Block the usual signals, and yield a function that sleeps and meanwhile passes them on to the child."""
+    signals = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2}
 
     def pause(seconds: float) -> None:
-        received = signal.sigtimedwait(passed, seconds)
-        # Ctrl-C comes from the kernel, not from a process, and has reached the command already.
-        if received and (received.si_pid or received.si_signo not in (signal.SIGINT, signal.SIGQUIT)):
+        received = signal.sigtimedwait(signals, seconds)
+        if received is None:
+            return
+        # Ctrl-C comes from the kernel, not from a process, and has reached the child already.
+        is_from_keyboard = received.si_pid == 0 and received.si_signo in (signal.SIGINT, signal.SIGQUIT)
+        if not is_from_keyboard:
             child.send_signal(received.si_signo)
 
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, passed)
+    previous_mask = signal.pthread_sigmask(signal.SIG_BLOCK, signals)
     try:
         yield pause
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous_mask)

@@ -1,88 +1,115 @@
-"""What was observed at run time. Gathering and judging are apart, so that judging is tested on records."""
+"""What `prove` and `doctor` observe at run time, and what they conclude from it.
 
+Gathering evidence is kept apart from judging it, so that judging can be tested on recorded evidence.
+"""
+
+from enum import Enum
 from typing import NamedTuple
 
 
-class Compilation(NamedTuple):
-    """One entry that a run left in an empty JIT cache."""
+class CompiledUnit(NamedTuple):
+    """A unit that a run compiled, as shown by what it left in an empty JIT cache."""
 
-    compiler: str  # "driver", from PTX; or "nvrtc", from source text
+    compiler: str  # "driver" if it was compiled from PTX, "nvrtc" if from source text
     target: str
     kernels: tuple[str, ...]
-    bytes: int
+    bytes: int  # its size in the cache
 
 
 class Sample(NamedTuple):
-    seconds: float
+    """How much of the GPU and the CPU a command was using at one moment."""
+
+    seconds: float  # since the command started
     gpu_percent: int
     cpu_cores: float
 
 
 class Run(NamedTuple):
-    exit_code: int  # negative: the signal that ended it
+    """What was observed while a command ran with a private, empty JIT cache."""
+
+    exit_code: int  # if negative, the signal that ended the command
     seconds: float
-    had_context: bool  # some process really used a GPU
-    used_our_cache: bool  # and every such process did so with the private cache
+    had_context: bool  # some process created a GPU context
+    used_our_cache: bool  # the driver created the private cache, and every process with a context used it
     loaded_compiler: bool  # the driver loaded its PTX compiler
     left_running: bool  # a process outlived the command, and may compile later
-    compilations: tuple[Compilation, ...] = ()
+    compiled_units: tuple[CompiledUnit, ...] = ()
     samples: tuple[Sample, ...] = ()
-    cores: int = 1  # that it was allowed to use
+    cores: int = 1  # how many CPU cores the command was allowed to use
 
 
 class CacheSettings(NamedTuple):
-    """The user's own JIT cache."""
+    """How the user's own JIT cache is set up."""
 
     path: str
     disabled: bool = False
     relative_with_missing_parents: bool = False
-    unwritable: str = ""  # why
+    why_unwritable: str = ""  # empty if the cache can be written
     max_bytes: int | None = None
     jit_forced: bool = False
 
 
 class StartUp(NamedTuple):
+    """How long the driver takes to start in a fresh process that loads no code."""
+
     init_seconds: float
     context_seconds: float
-    gpus: int
-    persistent: bool | None
+    gpus: int  # how many GPUs are visible
+    persistent: bool | None  # whether all of them are in persistence mode; None if NVML does not say
 
 
 class Span(NamedTuple):
-    """A stretch of a profiler trace, in seconds."""
+    """One event of a profiler trace. Times are in seconds."""
 
     start: float
     end: float
     name: str = ""
-    thread: str = ""
+    thread: str = ""  # "PID/TID"
 
 
 class Trace(NamedTuple):
-    calls: tuple[Span, ...]  # into the CUDA runtime and driver, by start
-    gpu_work: tuple[Span, ...]
+    """The events of a profiler trace that concern CUDA, each kind sorted by start."""
+
+    calls: tuple[Span, ...]  # calls into the CUDA runtime and driver
+    gpu_work: tuple[Span, ...]  # kernels, copies and memsets
     overheads: tuple[Span, ...]  # what the profiler saw the driver do on its own
 
 
+class ProofVerdict(str, Enum):
+    """What `prove` concludes about a run. The values appear in its JSON."""
+
+    CLEAN = "clean"  # the run used a GPU, and compiled nothing but ignored units
+    COMPILED = "compiled"
+    UNKNOWN = "unknown"  # the evidence is incomplete
+    FAILED = "failed"  # the command itself failed
+
+
 class Proof(NamedTuple):
-    verdict: str  # "clean", "compiled", "unknown" or "failed"
+    """The result of `archgen prove`."""
+
+    verdict: ProofVerdict
     reason: str
-    hint: str
-    exit_code: int
+    remedy: str  # empty for a clean run
+    exit_code: int  # the command's, not archgen's
     seconds: float
-    compiled: tuple[Compilation, ...]
-    ignored: tuple[Compilation, ...]
+    compiled: tuple[CompiledUnit, ...]
+    ignored: tuple[CompiledUnit, ...]
 
 
-class Finding(NamedTuple):
+class DoctorFinding(NamedTuple):
+    """One cause of slowness or failure that `doctor` found."""
+
     kind: str
     title: str
     evidence: tuple[str, ...]
     remedy: str
-    seconds: float | None = None  # its cost, where that was measured
+    seconds: float | None = None  # the time that it cost, where that was measured
 
 
 class Diagnosis(NamedTuple):
-    findings: tuple[Finding, ...]
+    """The result of `archgen doctor`."""
+
+    findings: tuple[DoctorFinding, ...]  # the most important first
     checked: tuple[str, ...]
     could_not_tell: tuple[str, ...]
-    command_failure: str | None
+    command_failure: str | None  # how the watched command failed, if it did

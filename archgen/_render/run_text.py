@@ -1,47 +1,55 @@
-"""`archgen prove` and `archgen doctor`, for people."""
+"""The results of `archgen prove` and `archgen doctor`, as text for people."""
 
 from archgen._base.phrases import counted, listed, shortened, size_text
 from archgen._diagnose.prove import NO_KERNEL
-from archgen._model.evidence import Compilation, Diagnosis, Proof
+from archgen._model.evidence import CompiledUnit, Diagnosis, DoctorFinding, Proof, ProofVerdict
 from archgen._model.ptx import short_name
 
-_HEADLINES = {"clean": "no JIT", "compiled": "JIT", "unknown": "could not tell", "failed": "failed"}
+_HEADLINES = {
+    ProofVerdict.CLEAN: "no JIT",
+    ProofVerdict.COMPILED: "JIT",
+    ProofVerdict.UNKNOWN: "could not tell",
+    ProofVerdict.FAILED: "failed",
+}
 _MOST_UNITS = 15
 
 
 def proof_text(proof: Proof) -> str:
-    lines = [f"{_HEADLINES[proof.verdict]}: {proof.reason}", *_units(proof.compiled)]
+    lines = [f"{_HEADLINES[proof.verdict]}: {proof.reason}", *_unit_lines(proof.compiled)]
     if proof.ignored:
-        lines += ["ignored:", *_units(proof.ignored)]
-    return "\n".join([*lines, f"hint: {proof.hint}"] if proof.hint else lines)
+        lines += ["ignored:", *_unit_lines(proof.ignored)]
+    if proof.remedy:
+        lines.append(f"hint: {proof.remedy}")
+    return "\n".join(lines)
 
 
-def _units(compilations: tuple[Compilation, ...]) -> list[str]:
+def _unit_lines(units: tuple[CompiledUnit, ...]) -> list[str]:
     lines = []
-    for each in compilations[:_MOST_UNITS]:
-        origin = "NVRTC" if each.compiler == "nvrtc" else each.target or "PTX"
-        names = listed((shortened(short_name(kernel)) for kernel in each.kernels), 3)
-        kernels = f"{counted(len(each.kernels), 'kernel')}: {names}" if names else NO_KERNEL
-        lines.append(f"  from {origin:<12}{size_text(each.bytes):>9}  {kernels}")
-    if rest := compilations[_MOST_UNITS:]:
-        lines.append(f"  and {len(rest):,} more; --json lists them all")
+    for unit in units[:_MOST_UNITS]:
+        origin = "NVRTC" if unit.compiler == "nvrtc" else (unit.target or "PTX")
+        names = listed([shortened(short_name(kernel)) for kernel in unit.kernels], 3)
+        kernels = f"{counted(len(unit.kernels), 'kernel')}: {names}" if names else NO_KERNEL
+        lines.append(f"  from {origin:<12}{size_text(unit.bytes):>9}  {kernels}")
+    if len(units) > _MOST_UNITS:
+        lines.append(f"  and {len(units) - _MOST_UNITS:,} more; --json lists them all")
     return lines
 
 
 def diagnosis_text(diagnosis: Diagnosis) -> str:
-    parts = [
-        "\n".join(
-            [
-                f"{rank}. {finding.title}",
-                *(f"   - {fact}" for fact in finding.evidence),
-                f"   remedy: {finding.remedy}",
-            ]
-        )
-        for rank, finding in enumerate(diagnosis.findings, 1)
-    ]
-    closing = [f"could not tell: {doubt}" for doubt in diagnosis.could_not_tell]
+    paragraphs = [_finding_text(rank, finding) for rank, finding in enumerate(diagnosis.findings, 1)]
+    closing_lines = []
     if diagnosis.command_failure:
-        closing.insert(0, f"failed: {diagnosis.command_failure}")
-    if not parts and not closing:
-        closing.append("nothing found")
-    return "\n\n".join([*parts, "\n".join([*closing, f"checked: {'; '.join(diagnosis.checked)}"])])
+        closing_lines.append(f"failed: {diagnosis.command_failure}")
+    closing_lines += [f"could not tell: {doubt}" for doubt in diagnosis.could_not_tell]
+    if not paragraphs and not closing_lines:
+        closing_lines.append("nothing found")
+    closing_lines.append(f"checked: {'; '.join(diagnosis.checked)}")
+    paragraphs.append("\n".join(closing_lines))
+    return "\n\n".join(paragraphs)
+
+
+def _finding_text(rank: int, finding: DoctorFinding) -> str:
+    lines = [f"{rank}. {finding.title}"]
+    lines += [f"   - {fact}" for fact in finding.evidence]
+    lines.append(f"   remedy: {finding.remedy}")
+    return "\n".join(lines)

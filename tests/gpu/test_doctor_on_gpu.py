@@ -29,10 +29,8 @@ def test_the_starved_gpu_and_its_healthy_twin(tmp_path):
     run(
         NVCC, *run(*ARCHGEN, "flags", "--local").split(), SOURCES / "training.cu", "-o", tmp_path / "training"
     )
-    assert (findings("--", tmp_path / "training", "starved"), findings("--", tmp_path / "training")) == (
-        ["starved"],
-        [],
-    )
+    assert findings("--", tmp_path / "training", "starved") == ["starved"]
+    assert findings("--", tmp_path / "training") == []
 
 
 @pytest.mark.parametrize(
@@ -58,12 +56,13 @@ def test_a_cache_is_called_broken_exactly_when_it_keeps_nothing(tmp_path, monkey
 
 
 @pytest.mark.parametrize(
-    ("habit", "found"),
+    ("habit", "expected"),
     [("stalled", ["stalled-memory"]), ("pooled", []), ("threads", ["contention"]), ("serial", [])],
 )
-def test_traces(tmp_path, habit, found):
+def test_traces(tmp_path, habit, expected):
     pytest.importorskip("torch")
     flags = run(*ARCHGEN, "flags", "--local").split()
-    run(NVCC, *flags, "-shared", "-Xcompiler=-fPIC", SOURCES / "launch.cu", "-o", tmp_path / "liblaunch.so")
+    flags += ["-shared", "-Xcompiler=-fPIC"]
+    run(NVCC, *flags, SOURCES / "launch.cu", "-o", tmp_path / "liblaunch.so")
     run(sys.executable, SOURCES / "profiled.py", habit, "trace.json", cwd=tmp_path)
-    assert findings("--trace", tmp_path / "trace.json") == found
+    assert findings("--trace", tmp_path / "trace.json") == expected

@@ -19,7 +19,7 @@ extern "C" int first() {
   if (cudaMalloc(&out, sizeof host) || cudaMemcpyToSymbol(offset, &half, sizeof half)) return 1;
   fill<<<1, 32>>>(out);
   if (cudaGetLastError() || second(out) || cudaMemcpy(host, out, sizeof host, cudaMemcpyDefault)) return 1;
-  for (float each : host) printf("%a ", each);
+  for (float value : host) printf("%a ", value);
   return 0;
 }
 """
@@ -44,7 +44,8 @@ LINKS = {
 
 @pytest.fixture(scope="module", params=["", "-rdc=true"], ids=["whole", "rdc"])
 def objects(request, tmp_path_factory):
-    folder, flags = tmp_path_factory.mktemp("objects"), request.param.split()
+    folder = tmp_path_factory.mktemp("objects")
+    flags = request.param.split()
     write(folder, {"main.cpp": MAIN})
     built = [
         compile_object(folder, name, "75 80 ptx80", *flags, source=text)
@@ -53,7 +54,7 @@ def objects(request, tmp_path_factory):
     return [*built, folder / "main.cpp"]
 
 
-def holds(program, expected):
+def assert_prints_without_jit(program, expected):
     assert run(program, env=NO_JIT) == expected
     assert run(program, env=NO_JIT | {"CUDA_MODULE_LOADING": "EAGER"}) == expected
 
@@ -65,11 +66,11 @@ def test_a_program(objects, tmp_path, style, options):
     expected = run(program)
     run(program, env=NO_JIT, expect="failure")
     run(*ARCHGEN, "repair", program, "--in-place", "--local", *options.split())
-    holds(program, expected)
+    assert_prints_without_jit(program, expected)
     for tool in (["strip"], ["patchelf", "--set-rpath", "/opt/" + "long/" * 50]):
         if shutil.which(tool[0]):
             run(*tool, program)
-            holds(program, expected)
+            assert_prints_without_jit(program, expected)
 
 
 @pytest.mark.parametrize("kind", ["library", "archive"])
@@ -79,7 +80,7 @@ def test_a_library(objects, tmp_path, kind):
     link(library, code, "75 80 ptx80", "-shared" if kind == "library" else "-lib")
     expected = run(link(tmp_path / "before", [main, library], "80 ptx80"))
     run(*ARCHGEN, "repair", library, "--in-place", "--local")
-    holds(link(tmp_path / "after", [main, library], "90"), expected)
+    assert_prints_without_jit(link(tmp_path / "after", [main, library], "90"), expected)
 
 
 def test_with_a_ptxas_that_has_no_nvlink(objects, tmp_path):
@@ -87,5 +88,6 @@ def test_with_a_ptxas_that_has_no_nvlink(objects, tmp_path):
     expected = run(program)
     write(tmp_path, {"ptxas": '#!/bin/sh\nexec "ptxas" "$@"'})
     (tmp_path / "ptxas").chmod(0o755)
-    run(*ARCHGEN, "repair", program, "--in-place", "--local", "--ptxas", tmp_path / "ptxas")
-    holds(program, expected)
+    options = ("--in-place", "--local", "--ptxas", tmp_path / "ptxas")
+    run(*ARCHGEN, "repair", program, *options)
+    assert_prints_without_jit(program, expected)

@@ -18,6 +18,7 @@ assert sample_ext.summarize(range(100_000, 0, -1))[0] == list(range(1, 100_001))
 print(sample_ext.running_arch())
 """
 PYTHON = (sys.executable, "-c", USE)
+ONLY_LOCAL_CUBINS = ("--local", "--ptx", "none")
 
 
 def number(gpu):
@@ -51,14 +52,16 @@ def test_built_for_this_gpu_it_runs_its_own_code_and_compiles_nothing(sample, gp
 def test_built_for_a_t4_it_jits_as_predicted_and_a_warm_cache_does_not_hide_it(sample, gpu, tmp_path):
     if gpu.capability <= (7, 5):
         pytest.skip("needs a GPU newer than a T4")
-    library, options = sample("T4"), {"cwd": sample("T4").parent, "env": {"CUDA_CACHE_PATH": tmp_path}}
+    library = sample("T4")
+    options = {"cwd": library.parent, "env": {"CUDA_CACHE_PATH": tmp_path}}
     assert archgen.check(library, archgen.local_fleet()).gpus[0].outcome == "jit"
     assert run(*PYTHON, **options).strip() == "75"
     warm = {path: path.stat().st_mtime_ns for path in cached_files(tmp_path)}
     assert warm
 
-    said = run(*ARCHGEN, "prove", "--", *PYTHON, expect=1, **options)
-    assert ("compute_75" in said, "axpy_kernel" in said) == (True, True)
+    output = run(*ARCHGEN, "prove", "--", *PYTHON, expect=1, **options)
+    assert "compute_75" in output
+    assert "axpy_kernel" in output
     assert {path: path.stat().st_mtime_ns for path in cached_files(tmp_path)} == warm
     assert f"code=sm_{number(gpu)}" in run(*ARCHGEN, "doctor", library, expect=1, **options)
 
@@ -71,16 +74,15 @@ def test_built_for_a_t4_it_jits_as_predicted_and_a_warm_cache_does_not_hide_it(s
 
 def test_eager_finds_the_unit_that_a_run_does_not_use(sample):
     command = ("--", sys.executable, "-c", "import sample_ext; sample_ext.running_arch()")
-    for option, finds_it in (((), False), (("--eager",), True)):
-        assert (
-            "cub::" in run(*ARCHGEN, "prove", *option, *command, cwd=sample("T4").parent, expect=1)
-        ) == finds_it
+    folder = sample("T4").parent
+    assert "cub::" not in run(*ARCHGEN, "prove", *command, cwd=folder, expect=1)
+    assert "cub::" in run(*ARCHGEN, "prove", "--eager", *command, cwd=folder, expect=1)
 
 
 def test_the_pruned_sample_runs(sample, gpu, tmp_path):
     library = sample("T4", str(gpu.capability))
-    said = run(*ARCHGEN, "prune", library, "-o", tmp_path / library.name, "--local", "--ptx", "none")
-    assert "removed 4 images" in said
+    output = run(*ARCHGEN, "prune", library, "-o", tmp_path / library.name, *ONLY_LOCAL_CUBINS)
+    assert "removed 4 images" in output
     assert run(*PYTHON, cwd=tmp_path).strip() == number(gpu)
 
 
@@ -89,7 +91,7 @@ def test_linked_programs_do_what_the_table_says_pruned_or_not(gpu, tmp_path, nam
     if gpu.capability != (9, 0):
         pytest.skip("the table is of capability 9.0")
     program = PROGRAMS[name].build(tmp_path)
-    run(*ARCHGEN, "prune", program, "-o", tmp_path / "pruned", "--local", "--ptx", "none")
+    run(*ARCHGEN, "prune", program, "-o", tmp_path / "pruned", *ONLY_LOCAL_CUBINS)
     for path in (program, tmp_path / "pruned"):
         run(
             *ARCHGEN,

@@ -26,7 +26,8 @@ def torch():
 
 def prove(code, *options, **settings):
     program = f"import torch; x = torch.rand(1024, 1024, device='cuda'); {code}; torch.cuda.synchronize()"
-    return run(*ARCHGEN, "prove", *options, "--", sys.executable, "-c", program, **settings)
+    command = (sys.executable, "-c", program)
+    return run(*ARCHGEN, "prove", *options, "--", *command, **settings)
 
 
 def test_matmul_passes_and_fft_is_caught(torch):
@@ -36,8 +37,9 @@ def test_matmul_passes_and_fft_is_caught(torch):
 
 
 def test_nvrtc_is_told_apart(torch, tmp_path):
-    said = prove("torch.special.zeta(x + 2, x)", expect=1, env={"PYTORCH_KERNEL_CACHE_PATH": tmp_path})
-    assert ("through NVRTC" in said, "zeta" in said) == (True, True)
+    output = prove("torch.special.zeta(x + 2, x)", expect=1, env={"PYTORCH_KERNEL_CACHE_PATH": tmp_path})
+    assert "through NVRTC" in output
+    assert "zeta" in output
 
 
 @pytest.mark.parametrize(
@@ -86,31 +88,25 @@ def test_a_cmake_project_that_finds_torch(torch, tmp_path, order):
     paths = (
         f"-DCMAKE_MODULE_PATH={shipped_folder('cmake')}",
         f"-DCMAKE_PREFIX_PATH={torch.utils.cmake_prefix_path}",
+        f"-DCMAKE_CUDA_COMPILER={NVCC}",
     )
-    run("cmake", "-S", ".", "-B", "build", *paths, f"-DCMAKE_CUDA_COMPILER={NVCC}", cwd=tmp_path)
+    run("cmake", "-S", ".", "-B", "build", *paths, cwd=tmp_path)
     run("cmake", "--build", "build", cwd=tmp_path)
     assert targets_in(tmp_path / "build" / "libext.so") == "sm_75 sm_80 compute_80"
 
 
 def test_a_pruned_torch_with_its_nvidia_libraries_gives_the_same_numbers(torch, tmp_path):
     original = Path(torch.__file__).parent
-    print(
-        run(
-            *ARCHGEN,
-            "prune",
-            original,
-            original.with_name("nvidia"),
-            "-o",
-            tmp_path,
-            "--local",
-            "--include-nvidia",
-        )
-    )
+    folders = (original, original.with_name("nvidia"))
+    options = ("-o", tmp_path, "--local", "--include-nvidia")
+    print(run(*ARCHGEN, "prune", *folders, *options))
     program = (sys.executable, ROOT / "tests/gpu/programs/layers.py")
     expected = run(*program)
     for loading in ("LAZY", "EAGER"):
-        said = run(*program, tmp_path, env=NO_JIT | {"PYTHONPATH": tmp_path, "CUDA_MODULE_LOADING": loading})
-        assert said == expected
+        output = run(
+            *program, tmp_path, env=NO_JIT | {"PYTHONPATH": tmp_path, "CUDA_MODULE_LOADING": loading}
+        )
+        assert output == expected
     # cuFFT compiles PTX by design.
     assert run(*program, tmp_path, "fft", env={"PYTHONPATH": tmp_path}) == run(
         *program, original.parent, "fft"

@@ -5,7 +5,7 @@ import pytest
 from archgen._diagnose.doctor import Evidence, diagnose
 from archgen._gpu.jit_cache import cache_settings
 from archgen._gpu.trace import read_trace
-from archgen._model.evidence import CacheSettings, Compilation, Run, Sample, Span, StartUp, Trace
+from archgen._model.evidence import CacheSettings, CompiledUnit, Run, Sample, Span, StartUp, Trace
 from support import ARCHGEN, CASES, DATA, run, write
 
 EVIDENCE = DATA / "evidence"
@@ -13,7 +13,7 @@ HEALTHY = Evidence(CacheSettings("/cache"), StartUp(0.2, 0.1, 1, persistent=True
 CLEAN_RUN = Run(
     0, 6.0, had_context=True, used_our_cache=True, loaded_compiler=False, left_running=False, cores=16
 )
-JIT_RUN = CLEAN_RUN._replace(compilations=(Compilation("driver", "compute_75", ("k",), 50_000_000),))
+JIT_RUN = CLEAN_RUN._replace(compiled_units=(CompiledUnit("driver", "compute_75", ("k",), 50_000_000),))
 
 
 def kinds(**evidence):
@@ -21,12 +21,13 @@ def kinds(**evidence):
 
 
 def recorded(name):
-    return tuple(Sample(*each) for each in json.loads((EVIDENCE / f"{name}.samples.json").read_text()))
+    return tuple(Sample(*fields) for fields in json.loads((EVIDENCE / f"{name}.samples.json").read_text()))
 
 
 def test_a_healthy_machine_gets_no_advice(stand_in_driver, tmp_path):
-    said = run(*ARCHGEN, "doctor", CASES / "mid_sass90.fatbin", env=stand_in_driver() | {"HOME": tmp_path})
-    assert (said.splitlines()[0], len(said.splitlines())) == ("nothing found", 2)
+    output = run(*ARCHGEN, "doctor", CASES / "mid_sass90.fatbin", env=stand_in_driver() | {"HOME": tmp_path})
+    assert output.splitlines()[0] == "nothing found"
+    assert len(output.splitlines()) == 2
     assert not list(tmp_path.iterdir())
 
 
@@ -50,14 +51,12 @@ def test_with_no_gpu_it_checks_what_it_can(stand_in_driver, tmp_path):
     assert "nothing found" in doctor("--trace", EVIDENCE / "pooled.trace.json.gz", expect=0)
     assert "absolute path" in doctor(expect=1, CUDA_CACHE_PATH="my_home_path/.nv/ComputeCache")
     moved = doctor(CASES / "old_sass60_ptx60.fatbin", "--gpu", "V100", expect=1)
-    assert ("1. No cubin for this GPU" in moved, "-gencode=arch=compute_70,code=sm_70" in moved) == (
-        True,
-        True,
-    )
+    assert "1. No cubin for this GPU" in moved
+    assert "-gencode=arch=compute_70,code=sm_70" in moved
 
 
 @pytest.mark.parametrize(
-    ("environment", "found"),
+    ("environment", "expected"),
     [
         ({"CUDA_CACHE_PATH": "my_home_path/.nv/ComputeCache"}, ["cache"]),
         ({"CUDA_CACHE_PATH": "~/cache"}, ["cache"]),
@@ -71,21 +70,22 @@ def test_with_no_gpu_it_checks_what_it_can(stand_in_driver, tmp_path):
     ],
 )
 def test_a_cache_that_cannot_work_matters_only_to_a_run_that_compiles(
-    tmp_path, monkeypatch, environment, found
+    tmp_path, monkeypatch, environment, expected
 ):
     monkeypatch.chdir(tmp_path)
     cache = cache_settings(
         {"HOME": str(tmp_path)} | {key: value.format(tmp_path) for key, value in environment.items()}
     )
-    assert (kinds(cache=cache, run=JIT_RUN), kinds(cache=cache, run=CLEAN_RUN)) == (["jit", *found], [])
+    assert kinds(cache=cache, run=JIT_RUN) == ["jit", *expected]
+    assert kinds(cache=cache, run=CLEAN_RUN) == []
 
 
 def test_forced_jit_is_always_a_finding_and_cudnn_s_probe_never():
     assert kinds(
         cache=cache_settings({"CUDA_CACHE_PATH": "here", "CUDA_FORCE_PTX_JIT": "1"}), run=CLEAN_RUN
     ) == ["forced-jit"]
-    probe = Compilation("driver", "compute_75", ("nopCudnnHardwareDetection",), 3000)
-    assert kinds(run=CLEAN_RUN._replace(compilations=(probe,), loaded_compiler=True)) == []
+    probe = CompiledUnit("driver", "compute_75", ("nopCudnnHardwareDetection",), 3000)
+    assert kinds(run=CLEAN_RUN._replace(compiled_units=(probe,), loaded_compiler=True)) == []
 
 
 def test_slow_calls_with_the_gpu_idle():
@@ -104,8 +104,10 @@ def test_a_slow_driver_on_made_up_evidence():
     (finding,) = diagnose(
         HEALTHY._replace(start_up=StartUp(5.2, 0.8, 2, persistent=False), run=CLEAN_RUN)
     ).findings
-    assert (finding.title.startswith("Not JIT"), "nvidia-persistenced" in finding.remedy) == (True, True)
-    assert "5.2 s" in finding.evidence[0] and "0.8 s" in finding.evidence[0]
+    assert finding.title.startswith("Not JIT")
+    assert "nvidia-persistenced" in finding.remedy
+    assert "5.2 s" in finding.evidence[0]
+    assert "0.8 s" in finding.evidence[0]
     (persistent,) = diagnose(HEALTHY._replace(start_up=StartUp(5.2, 0.8, 8, persistent=True))).findings
     assert "CUDA_VISIBLE_DEVICES" in persistent.remedy
     assert kinds(start_up=StartUp(0.3, 0.2, 1, persistent=False)) == []
@@ -116,20 +118,18 @@ def test_a_starved_gpu():
     assert kinds(run=CLEAN_RUN._replace(samples=starved)) == ["starved"]
     assert kinds(run=CLEAN_RUN._replace(samples=recorded("fed"))) == []
     for cores in (0.1, 8):  # waiting for the disk, or already using many threads
-        assert (
-            kinds(run=CLEAN_RUN._replace(samples=tuple(each._replace(cpu_cores=cores) for each in starved)))
-            == []
-        )
+        samples = tuple(sample._replace(cpu_cores=cores) for sample in starved)
+        assert kinds(run=CLEAN_RUN._replace(samples=samples)) == []
     long_import = tuple(Sample(tenth / 10 - 30, 0, 1.0) for tenth in range(300))
     assert kinds(run=CLEAN_RUN._replace(samples=long_import + recorded("fed"))) == []
 
 
 @pytest.mark.parametrize(
-    ("name", "found"),
+    ("name", "expected"),
     [("stalled", ["stalled-memory"]), ("pooled", []), ("threads", ["contention"]), ("serial", [])],
 )
-def test_recorded_traces(name, found):
-    assert kinds(trace=read_trace(str(EVIDENCE / f"{name}.trace.json.gz"))) == found
+def test_recorded_traces(name, expected):
+    assert kinds(trace=read_trace(str(EVIDENCE / f"{name}.trace.json.gz"))) == expected
 
 
 def test_trace_findings_are_ranked_by_cost_and_honest_waits_are_not_findings():

@@ -125,9 +125,11 @@ def test_a_log_gets_its_cause_and_next_step(cli, tmp_path, name):
     text, kind, words = LOGS[name]
     result = cli("doctor", "--log", write(tmp_path, {"log": text}) / "log", "--json")
     (finding,) = result.json["findings"]
-    said = " ".join((finding["title"], *finding["evidence"], finding["remedy"]))
-    assert (result.code, finding["kind"]) == (1, kind)
-    assert [each for each in words.split("|") if each not in said] == [], said
+    output = " ".join((finding["title"], *finding["evidence"], finding["remedy"]))
+    assert result.code == 1
+    assert finding["kind"] == kind
+    for phrase in words.split("|"):
+        assert phrase in output
 
 
 @pytest.mark.parametrize("form", SAVED_FORMS)
@@ -148,12 +150,14 @@ def test_as_people_save_it(cli, tmp_path, form):
 )
 def test_an_unknown_log_is_never_a_pass(cli, tmp_path, text):
     result = cli("doctor", "--log", write(tmp_path, {"log": text}) / "log")
-    assert (result.code, "no error that archgen knows" in result.out) == (3, True)
+    assert result.code == 3
+    assert "no error that archgen knows" in result.out
 
 
 def test_stdin_and_a_named_gpu():
-    said = run(*ARCHGEN, "doctor", "--log", "-", "--gpu", "5090", "--driver", "470", input=NO_IMAGE, expect=1)
-    assert "CUDA 12.8 or later, and driver 525.60.13 or later" in said
+    fleet = ("--gpu", "5090", "--driver", "470")
+    output = run(*ARCHGEN, "doctor", "--log", "-", *fleet, input=NO_IMAGE, expect=1)
+    assert "CUDA 12.8 or later, and driver 525.60.13 or later" in output
 
 
 @given(
@@ -169,5 +173,13 @@ def test_a_live_driver_s_error_gets_the_same_words(tmp_path):
     write(tmp_path, {"cuda.c": "int cuInit(unsigned flags) { return 802; }"})
     run("gcc", "-shared", "-fPIC", "cuda.c", "-o", "libcuda.so.1", cwd=tmp_path)
     known = error_with_code(802)
-    said = run(*ARCHGEN, "doctor", env={"LD_LIBRARY_PATH": tmp_path}, expect=1)
-    assert [words in said for words in ("cuInit gave error 802", known.cause, known.remedy)] == [True] * 3
+    output = run(*ARCHGEN, "doctor", env={"LD_LIBRARY_PATH": tmp_path}, expect=1)
+    assert "cuInit gave error 802" in output
+    assert known.cause in output
+    assert known.remedy in output
+
+
+def test_the_json_keys_keep_their_order(cli, tmp_path):
+    diagnosis = cli("doctor", "--log", write(tmp_path, {"log": NO_IMAGE}) / "log", "--json").json
+    assert list(diagnosis) == ["version", "findings", "checked", "could_not_tell", "command_failure", "ok"]
+    assert list(diagnosis["findings"][0]) == ["kind", "title", "evidence", "remedy", "seconds"]

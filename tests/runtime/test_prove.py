@@ -82,13 +82,18 @@ def prove(tmp_path, stand_in_driver):
 )
 def test_verdicts(prove, line, code, words):
     status, proof = prove(line)
-    assert (status, proof["ok"], words in proof["reason"]) == (code, code == 0, True), proof
+    assert status == code, proof
+    assert proof["verdict"] == {0: "clean", 1: "compiled", 3: "unknown", 4: "failed"}[code]
+    assert proof["ok"] == (code == 0)
+    assert words in proof["reason"]
+    assert " ".join(proof) == "version verdict reason hint exit_code seconds compiled ignored ok"
 
 
 def test_it_says_what_was_compiled_and_what_was_excused(prove):
     line = "program init context cache-driver cache-nvrtc"
     status, proof = prove(line, "--ignore", "from_source")
-    assert (status, [each["compiler"] for each in proof["ignored"]]) == (1, ["nvrtc"])
+    assert status == 1
+    assert [unit["compiler"] for unit in proof["ignored"]] == ["nvrtc"]
     assert proof["compiled"] == [
         {"compiler": "driver", "target": "compute_75", "kernels": ["_Z8from_ptxPi"], "bytes": 4122}
     ]
@@ -97,9 +102,9 @@ def test_it_says_what_was_compiled_and_what_was_excused(prove):
 
 def test_the_command_gets_a_private_cache_that_works(tmp_path):
     users = {"CUDA_CACHE_PATH": tmp_path, "CUDA_CACHE_DISABLE": 1, "CUDA_DISABLE_PTX_JIT": 1}
-    said = run(*ARCHGEN, "prove", "--eager", "--", "env", env=users, expect=3).splitlines()
-    assert {"CUDA_MODULE_LOADING=EAGER", "CUDA_CACHE_DISABLE=0"} <= set(said)
-    assert not {f"CUDA_CACHE_PATH={tmp_path}", "CUDA_DISABLE_PTX_JIT=1"} & set(said)
+    output = run(*ARCHGEN, "prove", "--eager", "--", "env", env=users, expect=3).splitlines()
+    assert {"CUDA_MODULE_LOADING=EAGER", "CUDA_CACHE_DISABLE=0"} <= set(output)
+    assert not {f"CUDA_CACHE_PATH={tmp_path}", "CUDA_DISABLE_PTX_JIT=1"} & set(output)
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
@@ -116,7 +121,8 @@ def test_signals_reach_the_command(number):
     ) as process:
         assert process.stderr.readline() == "ready\n"
         process.send_signal(number)
-        assert (process.stderr.read(), process.wait()) == ("caught\n", 4)
+        assert process.stderr.read() == "caught\n"
+        assert process.wait() == 4
 
 
 @pytest.mark.parametrize(
@@ -134,4 +140,5 @@ def test_an_environment_is_read_as_it_is_now_or_else_as_it_began(tmp_path, link,
 
 
 def test_no_command_is_bad_input(cli):
-    assert cli("prove").code == cli("prove", "--", "/no/such/program").code == 2
+    assert cli("prove").code == 2
+    assert cli("prove", "--", "/no/such/program").code == 2

@@ -30,14 +30,18 @@ def test_a_short_write_is_a_failure(tmp_path, unbuffered, arguments, left):
         env=os.environ | {"PYTHONUNBUFFERED": unbuffered, "PYTHONDONTWRITEBYTECODE": "1"},
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (70, 70)),
     )
-    assert (done.returncode, done.stderr.count("error: "), "Exception" in done.stderr) == (3, 1, False)
+    assert done.returncode == 3
+    assert done.stderr.count("error: ") == 1
+    assert "Exception" not in done.stderr
     assert (tmp_path / "out").stat().st_size == left
 
 
 @pytest.mark.parametrize("redirection", ["2>&-", "2>/dev/full", "<&- 2>&-"])
 def test_stderr_never_decides_the_exit_code(redirection):
     done = shell([*GOOD_CHECK, "--gpu", "titanx", "--only", "9.0"], redirection)
-    assert (done.returncode, "H100" in done.stdout, "titanx" in done.stdout) == (0, True, False)
+    assert done.returncode == 0
+    assert "H100" in done.stdout
+    assert "titanx" not in done.stdout
     assert shell(["scan", "missing"], redirection).returncode == 2
 
 
@@ -46,7 +50,9 @@ def test_stderr_never_decides_the_exit_code(redirection):
 )
 def test_a_closed_stdout_is_an_error_and_no_traceback(arguments, code):
     done = shell(arguments, ">&-")
-    assert (done.returncode, "error: " in done.stderr, "Traceback" in done.stderr) == (code, True, False)
+    assert done.returncode == code
+    assert "error: " in done.stderr
+    assert "Traceback" not in done.stderr
 
 
 def test_a_closed_stdout_is_no_trouble_with_o(tmp_path):
@@ -68,7 +74,9 @@ def test_a_closed_stdout_is_no_trouble_with_o(tmp_path):
 @pytest.mark.parametrize("arguments", [[*FLAGS, "-o"], [*GOOD_CHECK, "--html"]])
 def test_no_verb_replaces_a_fleet_file(cli, tmp_path, text, arguments):
     result = cli(*arguments, write(tmp_path, {"mine": text}) / "mine")
-    assert (result.code, "is a fleet file" in result.err, (tmp_path / "mine").read_text()) == (2, True, text)
+    assert result.code == 2
+    assert "is a fleet file" in result.err
+    assert (tmp_path / "mine").read_text() == text
 
 
 def test_earlier_outputs_are_replaced(cli, tmp_path):
@@ -79,7 +87,8 @@ def test_earlier_outputs_are_replaced(cli, tmp_path):
 
 def test_an_input_on_stdin_is_not_replaced(tmp_path):
     done = shell(["scan", "-", "-o", "names"], "< names", cwd=write(tmp_path, {"names": "T4"}))
-    assert (done.returncode, "also an input" in done.stderr) == (2, True)
+    assert done.returncode == 2
+    assert "also an input" in done.stderr
 
 
 def test_an_nvcc_that_hangs_is_ended_with_its_children(cli, tmp_path, monkeypatch):
@@ -87,8 +96,8 @@ def test_an_nvcc_that_hangs_is_ended_with_its_children(cli, tmp_path, monkeypatc
     write(tmp_path, {"nvcc": "#!/bin/sh\nsleep 60 &\necho $! >> children\nwait\n"})
     (tmp_path / "nvcc").chmod(0o755)
     result = cli("flags", "--gpu", "T4", "--nvcc", tmp_path / "nvcc")
-    assert (result.code, "did not answer in 1 s" in result.err) == (2, True)
+    assert result.code == 2
+    assert "did not answer in 1 s" in result.err
     children = map(int, (tmp_path / "children").read_text().split())
-    assert {psutil.Process(pid).status() for pid in children if psutil.pid_exists(pid)} <= {
-        psutil.STATUS_ZOMBIE
-    }
+    statuses = {psutil.Process(pid).status() for pid in children if psutil.pid_exists(pid)}
+    assert statuses <= {psutil.STATUS_ZOMBIE}

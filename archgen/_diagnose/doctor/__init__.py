@@ -1,60 +1,76 @@
-"""Why is CUDA slow here? Evidence in, ranked findings out; nothing here touches the machine."""
+"""Turn evidence about slow CUDA into ranked findings. Nothing in this package touches the machine."""
 
 from typing import NamedTuple
 
 from archgen._diagnose.doctor import jit, machine, trace
+from archgen._diagnose.doctor.files import FileDiagnosis
 from archgen._diagnose.prove import prove
-from archgen._model.code import Outcome
-from archgen._model.evidence import CacheSettings, Diagnosis, Finding, Run, StartUp, Trace
-from archgen._model.report import Check
+from archgen._model.evidence import CacheSettings, Diagnosis, DoctorFinding, ProofVerdict, Run, StartUp, Trace
 
 _HARMLESS_KERNELS = ("*nopCudnnHardwareDetection*",)  # every user of cuDNN compiles this tiny probe
 
 
 class Evidence(NamedTuple):
+    """Everything that `doctor` gathered. A part is None if it was not asked for, or could not be gathered."""
+
     cache: CacheSettings
     start_up: StartUp | None = None
-    files: Check | None = None
+    files: FileDiagnosis | None = None
     run: Run | None = None
     trace: Trace | None = None
-    gaps: tuple[str, ...] = ()  # what was asked for and could not be gathered
-    faults: tuple[Finding, ...] = ()  # met while gathering
+    doubts: tuple[str, ...] = ()  # why evidence that was asked for could not be gathered
+    driver_findings: tuple[DoctorFinding, ...] = ()  # why the driver does not start
 
 
 def diagnose(evidence: Evidence) -> Diagnosis:
-    cache, start_up, files, run, spans, *_ = evidence
-    checked, doubts = ["the JIT cache's settings"], list(evidence.gaps)
-    # JIT and what makes it recur come first; then the rest, dearest first.
-    causes, costs = list(evidence.faults), list[Finding]()
-    proof = prove(run, _HARMLESS_KERNELS) if run else None
-    run = run._replace(compilations=proof.compiled) if run and proof else None
-    causes += jit.forced(cache)
-    if files:
+    """Rank the findings: first failures, JIT and what makes JIT recur; then other delays, longest first."""
+    checked = ["the JIT cache's settings"]
+    doubts = list(evidence.doubts)
+    leading_findings = [*evidence.driver_findings, *jit.forced_jit(evidence.cache)]
+    delays: list[DoctorFinding] = []
+    command_failure = None
+    run_is_clean = False
+    compiled_bytes = 0
+
+    if evidence.files:
         checked.append("the files' cubins")
-        causes += jit.stale_files(files)
-        problems = (problem for gpu in files.report.gpus for problem in gpu.problems)
-        doubts += (f"{each.file}: {each.reason}" for each in problems if each.outcome is Outcome.UNKNOWN)
-    if run and proof:
-        causes += jit.compiled_in_run(run)
-        costs += machine.starved_gpu(run)
-        if proof.verdict == "unknown":
-            doubts.append(f"{proof.reason}; {proof.hint}")
+        leading_findings += evidence.files.findings
+        doubts += evidence.files.doubts
+
+    if run := evidence.run:
+        proof = prove(run, _HARMLESS_KERNELS)
+        run_is_clean = proof.verdict is ProofVerdict.CLEAN
+        compiled_bytes = sum(unit.bytes for unit in proof.compiled)
+        leading_findings += jit.compiled_in_run(proof)
+        delays += machine.starved_gpu(run)
+        if proof.verdict is ProofVerdict.FAILED:
+            command_failure = proof.reason
+        if proof.verdict is ProofVerdict.UNKNOWN:
+            doubts.append(f"{proof.reason}; {proof.remedy}")
         elif run.had_context:
             checked.append("JIT during the run")
             if run.samples:
                 checked.append("GPU and CPU use during the run")
-    # A run that compiled nothing has no use for the cache, so a broken one is not its trouble.
-    if not (proof and proof.verdict == "clean" and not causes):
-        causes += jit.useless_cache(cache, run)
-    if start_up:
+
+    # A run that compiled nothing has no use for the cache, so a broken cache does not slow it down.
+    if leading_findings or not run_is_clean:
+        leading_findings += jit.broken_cache(evidence.cache, compiled_bytes)
+
+    if start_up := evidence.start_up:
         checked.append(f"driver start ({start_up.init_seconds:.2f} s)")
         checked.append(f"context creation ({start_up.context_seconds:.2f} s)")
-        costs += machine.slow_start(start_up)
-    if spans and spans.calls:
-        checked.append(f"{len(spans.calls):,} CUDA calls in the trace")
-        costs += trace.findings(spans)
-    elif spans:
+        delays += machine.slow_start(start_up)
+
+    if evidence.trace and evidence.trace.calls:
+        checked.append(f"{len(evidence.trace.calls):,} CUDA calls in the trace")
+        delays += trace.findings_in(evidence.trace)
+    elif evidence.trace:
         doubts.append("the trace has no CUDA calls; profile with ProfilerActivity.CUDA")
-    findings = (*causes, *sorted(costs, key=lambda finding: -(finding.seconds or 0)))
-    failure = proof.reason if proof and proof.verdict == "failed" else None
-    return Diagnosis(findings, tuple(checked), tuple(dict.fromkeys(doubts)), failure)
+
+    delays.sort(key=lambda finding: finding.seconds or 0, reverse=True)
+    return Diagnosis(
+        findings=(*leading_findings, *delays),
+        checked=tuple(checked),
+        could_not_tell=tuple(dict.fromkeys(doubts)),
+        command_failure=command_failure,
+    )

@@ -1,97 +1,78 @@
-"""Findings about JIT: code that needs it, and a cache that makes every run pay for it."""
+"""Findings about JIT: what a run compiled, and settings that make every run compile it again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from archgen._base.phrases import counted, listed, size_text
-from archgen._model.code import Outcome
-from archgen._model.evidence import CacheSettings, Finding, Run
+from archgen._model.evidence import CacheSettings, CompiledUnit, DoctorFinding, Proof
 from archgen._model.ptx import short_name
-from archgen._model.report import Check, Problem
 
-_SMALL_CACHE = 32 << 20  # with no run to measure: less than a few heavy units need
-_MOST_FILES = 5
-
-
-def stale_files(check: Check) -> Iterator[Finding]:
-    for outcome, kind, title in (
-        (Outcome.FAILS, "no-image", "No code that this GPU can load"),
-        (Outcome.JIT, "no-cubin", "No cubin for this GPU: the driver compiles PTX at start-up"),
-    ):
-        by_file: dict[str, list[Problem]] = {}
-        for report in check.report.gpus:
-            for problem in report.problems:
-                if problem.outcome is outcome:
-                    by_file.setdefault(f"{problem.file}, on {report.gpu}", []).append(problem)
-        evidence = [f"{where}: {_what_they_have(problems)}" for where, problems in by_file.items()]
-        remedies = (problem.remedy for problems in by_file.values() for problem in problems)
-        if evidence[_MOST_FILES:]:
-            evidence[_MOST_FILES:] = [f"and {len(evidence) - _MOST_FILES:,} more"]
-        if evidence:
-            yield Finding(kind, title, tuple(evidence), listed(remedies))
+# A smaller cache cannot hold a few large units. This is the limit when no run shows how much is needed.
+_SMALL_CACHE_BYTES = 32 << 20
 
 
-def _what_they_have(problems: list[Problem]) -> str:
-    targets = listed((" ".join(problem.targets) for problem in problems), 2)
-    return f"{counted(len(problems), 'unit')} with {targets}; {problems[0].reason}"
-
-
-def compiled_in_run(run: Run) -> Iterator[Finding]:
-    for compiler, kind, title, remedy in (
-        (
-            "driver",
-            "jit",
-            "The driver compiles PTX whenever its cache is cold",
-            "rebuild with `archgen flags --local`; `archgen doctor PATH` names the files",
-        ),
-        (
-            "nvrtc",
-            "nvrtc",
-            "The program compiles kernels from source, through NVRTC",
-            "no build flag changes that; keep the JIT cache, and the program's own, between runs",
-        ),
-    ):
-        if found := [each for each in run.compilations if each.compiler == compiler]:
-            size, targets = (
-                size_text(sum(each.bytes for each in found)),
-                listed(each.target for each in found),
-            )
-            kernels = listed((short_name(kernel) for each in found for kernel in each.kernels), 4)
-            evidence = (
-                f"{counted(len(found), 'unit')} ({size}) from {targets}, in a run of {run.seconds:.1f} s"
-            )
-            yield Finding(kind, title, (evidence, f"kernels: {kernels or 'none'}"), remedy)
-
-
-def forced(cache: CacheSettings) -> Iterator[Finding]:
-    if cache.jit_forced:
-        evidence = "CUDA_FORCE_PTX_JIT (or CUDA_FORCE_JIT) is set, so every cubin is passed over"
-        yield Finding("forced-jit", "JIT is forced", (evidence,), "unset it")
-
-
-def useless_cache(cache: CacheSettings, run: Run | None) -> Iterator[Finding]:
-    faults = list(_cache_faults(cache, sum(each.bytes for each in run.compilations) if run else 0))
-    if faults:
-        title = "The JIT cache cannot work, so whatever is compiled is compiled on every run"
-        yield Finding(
-            "cache", title, tuple(fact for fact, _ in faults), "; ".join(remedy for _, remedy in faults)
+def compiled_in_run(proof: Proof) -> Iterator[DoctorFinding]:
+    """Yield one finding if the driver compiled PTX in the run, and one if NVRTC compiled source."""
+    if from_ptx := [unit for unit in proof.compiled if unit.compiler == "driver"]:
+        yield DoctorFinding(
+            kind="jit",
+            title="The driver compiles PTX whenever its cache is cold",
+            evidence=_describe_units(from_ptx, proof.seconds),
+            remedy="rebuild with `archgen flags --local`; `archgen doctor PATH` names the files",
+        )
+    if from_source := [unit for unit in proof.compiled if unit.compiler == "nvrtc"]:
+        yield DoctorFinding(
+            kind="nvrtc",
+            title="The program compiles kernels from source, through NVRTC",
+            evidence=_describe_units(from_source, proof.seconds),
+            remedy="no build flag changes that; keep the JIT cache, and the program's own, between runs",
         )
 
 
-def _cache_faults(cache: CacheSettings, needed: int) -> Iterator[tuple[str, str]]:
+def _describe_units(units: Sequence[CompiledUnit], run_seconds: float) -> tuple[str, ...]:
+    size = size_text(sum(unit.bytes for unit in units))
+    targets = listed(unit.target for unit in units)
+    kernels = listed([short_name(kernel) for unit in units for kernel in unit.kernels], 4)
+    return (
+        f"{counted(len(units), 'unit')} ({size}) from {targets}, in a run of {run_seconds:.1f} s",
+        f"kernels: {kernels or 'none'}",
+    )
+
+
+def forced_jit(cache: CacheSettings) -> Iterator[DoctorFinding]:
+    """Yield a finding if an environment variable makes the driver ignore cubins."""
+    if cache.jit_forced:
+        yield DoctorFinding(
+            kind="forced-jit",
+            title="JIT is forced",
+            evidence=("CUDA_FORCE_PTX_JIT (or CUDA_FORCE_JIT) is set, so the driver ignores every cubin",),
+            remedy="unset that variable",
+        )
+
+
+def broken_cache(cache: CacheSettings, needed_bytes: int) -> Iterator[DoctorFinding]:
+    """Yield a finding if the JIT cache cannot keep what is compiled. `needed_bytes` is 0 if not known."""
+    evidence = []
+    remedies = []
     if cache.disabled:
-        yield "CUDA_CACHE_DISABLE is set", "unset CUDA_CACHE_DISABLE"
+        evidence.append("CUDA_CACHE_DISABLE is set")
+        remedies.append("unset CUDA_CACHE_DISABLE")
     if cache.relative_with_missing_parents:
         tilde = " (no shell expanded the ~)" if cache.path.startswith("~") else ""
-        fact = f"CUDA_CACHE_PATH={cache.path} is relative{tilde}, and its parent folder does not exist"
-        yield fact, "set CUDA_CACHE_PATH to an absolute path"
-    elif cache.unwritable:
-        yield (
-            f"the cache is at {cache.path}, but {cache.unwritable}",
-            "set CUDA_CACHE_PATH to a writable folder",
+        evidence.append(
+            f"CUDA_CACHE_PATH={cache.path} is relative{tilde}, and its parent folder does not exist"
         )
-    if cache.max_bytes is not None and cache.max_bytes < (needed or _SMALL_CACHE):
-        need = f"this run needs {size_text(needed)}" if needed else "one unit can need several MB"
-        yield (
-            f"CUDA_CACHE_MAXSIZE is too small: {cache.max_bytes:,} bytes, and {need}",
-            "unset CUDA_CACHE_MAXSIZE",
+        remedies.append("set CUDA_CACHE_PATH to an absolute path")
+    elif cache.why_unwritable:
+        evidence.append(f"the cache is at {cache.path}, but {cache.why_unwritable}")
+        remedies.append("set CUDA_CACHE_PATH to a writable folder")
+    if cache.max_bytes is not None and cache.max_bytes < (needed_bytes or _SMALL_CACHE_BYTES):
+        need = f"this run needs {size_text(needed_bytes)}" if needed_bytes else "one unit can need several MB"
+        evidence.append(f"CUDA_CACHE_MAXSIZE is too small: {cache.max_bytes:,} bytes, and {need}")
+        remedies.append("unset CUDA_CACHE_MAXSIZE")
+    if evidence:
+        yield DoctorFinding(
+            kind="cache",
+            title="The JIT cache cannot work, so whatever is compiled is compiled on every run",
+            evidence=tuple(evidence),
+            remedy="; ".join(remedies),
         )
