@@ -16,13 +16,13 @@ from archgen._cli import options as shared
 from archgen._cli.console import Exit, complain, deliver, progress_bar, warn
 from archgen._fleet.file import Settings
 from archgen._fleet.scan.importers import read_inventory
-from archgen._fleet.scan.importers.headings import ASKABLE, Answers
+from archgen._fleet.scan.importers.headings import CHOOSABLE_ROLES, ColumnChoices
 from archgen._fleet.scan.importers.workbook import is_workbook, read_workbook
 from archgen._fleet.scan.local import local_gpus
 from archgen._fleet.scan.merge import merge
 from archgen._fleet.scan.records import Reading
 from archgen._fleet.scan.ssh import ask_hosts
-from archgen._fleet.scan.update import Kept, kept_of
+from archgen._fleet.scan.update import Kept, parts_to_keep
 from archgen._render.fleet_text import fleet_text
 
 EXAMPLES = """\
@@ -43,52 +43,64 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--timeout", metavar="SECONDS", type=shared.seconds, default=30, help="for each host; 30 by default"
     )
+    roles = ", ".join(CHOOSABLE_ROLES)
     parser.add_argument(
         "--column",
         metavar="ROLE=HEADER",
         action="append",
         default=[],
-        help=f"the column of a table that holds the {', '.join(ASKABLE)}; HEADER may be none; repeatable",
+        help=f"the column of a table that holds the {roles}; HEADER may be none; repeatable",
     )
     shared.add_output(parser)
 
 
 def run(options: Namespace) -> Exit:
     shared.refuse_to_overwrite(options.output, *options.files, updates_a_fleet=True)
-    answers = Answers(options.column)
-    updating = options.output and os.path.isfile(options.output)
-    kept = kept_of(options.output) if updating else Kept(Settings({}, {}))
+    choices = ColumnChoices(options.column)
+    is_update = bool(options.output) and os.path.isfile(options.output)
+    kept = parts_to_keep(options.output) if is_update else Kept(Settings({}, {}))
     with progress_bar("scanning") as progress:
-        scan = merge(_inputs(options, answers, progress), kept.settings.aliases)
-    errors = [*scan.errors, *answers.unmet()]
-    warn(scan.columns, "note")
-    warn(scan.warnings)
+        inventory = merge(_inputs(options, choices, progress), kept.settings.aliases)
+    errors = [*inventory.errors, *choices.errors_for_unused()]
+    warn(inventory.column_notes, "note")
+    warn(inventory.warnings)
     if not errors:
-        deliver(fleet_text(scan.gpus, kept), options.output)
+        deliver(fleet_text(inventory.gpus, kept), options.output)
         warn(f"{options.output}: this comment was not kept: {comment}" for comment in kept.lost_comments)
         return Exit.YES
-    places: dict[tuple[str, str], list[str]] = {}
-    for error in errors:
-        places.setdefault((error.fact, error.hint), []).append(error.place)
-    last_hint = ""
-    for (fact, hint), where in places.items():
-        once = ArchgenError(fact, place=listed(where, len(where)), hint="" if hint == last_hint else hint)
-        complain(f"error: {once}")
-        last_hint = hint
-    if updating:
+
+    _print_errors(errors)
+    if is_update:
         complain(f"{options.output} is unchanged")
-    return Exit.CANNOT_TELL if all(isinstance(error, CannotTellError) for error in errors) else Exit.BAD_INPUT
+    if all(isinstance(error, CannotTellError) for error in errors):
+        return Exit.CANNOT_TELL
+    return Exit.BAD_INPUT
+
+
+def _print_errors(errors: Iterable[ArchgenError]) -> None:
+    """Print equal errors once, with all of their places, and leave out a hint that was just printed."""
+    places_by_message: dict[tuple[str, str], list[str]] = {}
+    for error in errors:
+        places_by_message.setdefault((error.fact, error.hint), []).append(error.place)
+    previous_hint = ""
+    for (fact, hint), places in places_by_message.items():
+        new_hint = "" if hint == previous_hint else hint
+        combined = ArchgenError(fact, place=listed(places, len(places)), hint=new_hint)
+        complain(f"error: {combined}")
+        previous_hint = hint
 
 
 def _inputs(
-    options: Namespace, answers: Answers, progress: Callable[[int, int], None] | None
+    options: Namespace, choices: ColumnChoices, progress: Callable[[int, int], None] | None
 ) -> Iterator[Iterable[Reading]]:
-    for path in {os.path.realpath(path): path for path in options.files}.values():
+    """Yield the readings of each input. A file that is named twice is read once."""
+    paths_by_real_path = {os.path.realpath(path): path for path in options.files}
+    for path in paths_by_real_path.values():
         if os.path.isfile(path) and is_workbook(path):
-            yield read_workbook(path, answers)
+            yield read_workbook(path, choices)
         else:
             pieces = map(plain, read_pieces(path, _MAX_MIB))
-            yield read_inventory(pieces, "stdin" if path == "-" else path, answers)
+            yield read_inventory(pieces, "stdin" if path == "-" else path, choices)
     if options.hosts is not None:
         yield ask_hosts(options.hosts, options.timeout, progress)
     elif not options.files:

@@ -248,7 +248,8 @@ SHAPES = {
 
 @pytest.mark.parametrize("name", SHAPES)
 def test_other_shapes(scan, name):
-    assert scan(SHAPES[name][0]) == SHAPES[name][1]
+    text, rows = SHAPES[name]
+    assert scan(text) == rows
 
 
 def test_joined_inventories_lose_no_gpu(cli, scan, tmp_path):
@@ -288,4 +289,6 @@ def test_mangled_inventories_give_a_loadable_fleet_or_an_error(cli, tmp_path, pa
     if result.code == 0:
         assert archgen.load_fleet(write(tmp_path, {"out": result.out}) / "out").gpus
     else:
-        assert (result.code in (2, 3), result.out, "error: " in result.err) == (True, "", True)
+        assert result.code in (2, 3)
+        assert result.out == ""
+        assert "error: " in result.err

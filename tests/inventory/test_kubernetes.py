@@ -40,9 +40,9 @@ def cluster(labels=None, capacity=None, spec=None):
 )
 def test_a_sign_of_a_gpu_stops_the_scan(cli, tmp_path, dump, node, stops):
     result = cli("scan", write(tmp_path, {"input": dump(cluster(**node))}) / "input")
-    assert (result.code, "(on odd)" in result.err, "odd" in result.out) == (2 * stops, stops, False), (
-        result.err
-    )
+    assert result.code == (2 if stops else 0), result.err
+    assert ("(on odd)" in result.err) == stops
+    assert "odd" not in result.out
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,9 @@ def test_yaml_is_never_held_whole(cli, tmp_path, encoding):
     write(tmp_path, {"input": text.encode(encoding)})
     tracemalloc.start()
     try:
-        result, (_, peak) = cli("scan", "input"), tracemalloc.get_traced_memory()
+        result = cli("scan", "input")
+        _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert ("count: 1000" in result.out, peak < len(text)) == (True, True), peak
+    assert "count: 1000" in result.out
+    assert peak < len(text)

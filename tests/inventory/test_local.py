@@ -23,17 +23,18 @@ H100 = "name: H100 capability: 9.0 count: 2 driver: 535.104.05"
     ],
 )
 def test_whole_cards_whatever_the_platform(stand_in_driver, quirks, row):
-    said = run(*ARCHGEN, "scan", env=stand_in_driver(quirks) | {"CUDA_VISIBLE_DEVICES": ""})
-    assert " ".join(said.split()).endswith(f"gpus: - {row} cpu: {platform.machine()}")
-    assert ("NVML says 8.9" in said) == (quirks == "misreports")
+    output = run(*ARCHGEN, "scan", env=stand_in_driver(quirks) | {"CUDA_VISIBLE_DEVICES": ""})
+    assert " ".join(output.split()).endswith(f"gpus: - {row} cpu: {platform.machine()}")
+    assert ("NVML says 8.9" in output) == (quirks == "misreports")
 
 
 @pytest.mark.parametrize(
     ("quirks", "words"), [("mismatch no-cuda", "mismatch"), ("lost", "cannot reach every GPU")]
 )
 def test_a_broken_driver_is_never_a_guessed_target(stand_in_driver, quirks, words):
-    said = run(*ARCHGEN, "flags", "--local", env=stand_in_driver(quirks), expect=3)
-    assert (words in said, "gencode" in said) == (True, False)
+    output = run(*ARCHGEN, "flags", "--local", env=stand_in_driver(quirks), expect=3)
+    assert words in output
+    assert "gencode" not in output
 
 
 def test_the_local_gpu_is_used_only_when_asked_for(stand_in_driver, tmp_path):
@@ -57,5 +58,6 @@ def test_a_gpu_that_may_not_be_opened_leaves_the_others(cli, monkeypatch):
     monkeypatch.setattr(pynvml, "nvmlDeviceGetName", lambda _: "Tesla T4")
     monkeypatch.setattr(local, "probe_driver", lambda **_: Probe())
     result = cli("scan")
-    assert (result.code, "count: 2" in result.out) == (0, True)
+    assert result.code == 0
+    assert "count: 2" in result.out
     assert "left out 1 GPU that this process may not open" in result.err

@@ -32,7 +32,8 @@ def test_what_is_passed_over_is_said(cli, tmp_path, inputs, words):
     files = {f"input{index}": text for index, text in enumerate(inputs)}
     write(tmp_path, files)
     result = cli("scan", *files)
-    assert (result.code, words in result.err) == (0, True), result.err
+    assert result.code == 0, result.err
+    assert words in result.err
 
 
 GOOD = "n1: GPU 0: Tesla T4 (UUID: x)\n"
@@ -174,6 +175,8 @@ def test_nothing_vanishes(cli, tmp_path, name):
     text, code, words = FAULTS[name]
     write(tmp_path, {"input": text, "fleet.yaml": "gpus: [P100]  # mine"})
     result = cli("scan", "input", "-o", "fleet.yaml")
-    assert (result.code, words in result.err, "hint: " in result.err) == (code, True, True), result.err
+    assert result.code == code, result.err
+    assert words in result.err
+    assert "hint: " in result.err
     assert (tmp_path / "fleet.yaml").read_text() == "gpus: [P100]  # mine"
     assert cli("scan", "input").out == ""

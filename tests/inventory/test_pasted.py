@@ -7,7 +7,8 @@ from support import DATA, write
 from support.inventories import TABLE
 from support.saved_forms import SAVED_FORMS
 
-READABLE, UNCLEAR = DATA / "pasted" / "readable", DATA / "pasted" / "unclear"
+READABLE = DATA / "pasted" / "readable"
+UNCLEAR = DATA / "pasted" / "unclear"
 T4_AND_A100 = ["Tesla T4 7.5 x2", "A100 8.0 x8"]
 ROWS = {
     "2x-comma.txt": ["Tesla V100 7.0 x1", "Tesla T4 7.5 x2"],
@@ -78,9 +79,9 @@ def test_it_is_read_however_it_was_saved(scan, path):
 @pytest.mark.parametrize("path", sorted(UNCLEAR.iterdir()), ids=lambda path: path.name)
 def test_it_is_asked_about(cli, path):
     result = cli("scan", path)
-    assert (result.code in (2, 3), result.out, QUESTIONS[path.name] in result.err) == (True, "", True), (
-        result.err
-    )
+    assert result.code in (2, 3), result.err
+    assert result.out == ""
+    assert QUESTIONS[path.name] in result.err
 
 
 @pytest.mark.parametrize("name", ["pbsnodes.txt", "sinfo-plain.txt", "smi-old-field.txt"])
@@ -103,13 +104,13 @@ def test_what_is_not_read_gets_one_error(cli, name):
     ],
 )
 def test_column_answers(scan, name, columns, rows):
-    assert scan((UNCLEAR / name).read_text(), options=[f"--column={each}" for each in columns]) == rows
+    assert scan((UNCLEAR / name).read_text(), options=[f"--column={column}" for column in columns]) == rows
 
 
 def test_column_names_headers_in_any_language(scan):
     columns = ("gpu=Karte", "count=Anzahl", "host=Rechner", "driver=Stand", "capability=Stufe")
     table = "Rechner;Karte;Anzahl;Stand;Stufe\nn1;lab-x;2;535;8,6"
-    assert scan(table, options=[f"--column={each}" for each in columns]) == ["lab-x 8.6 x2 535 n1"]
+    assert scan(table, options=[f"--column={column}" for column in columns]) == ["lab-x 8.6 x2 535 n1"]
 
 
 @pytest.mark.parametrize(
@@ -117,7 +118,9 @@ def test_column_names_headers_in_any_language(scan):
 )
 def test_a_column_answer_that_fits_nothing_is_an_error(cli, column, words):
     result = cli("scan", READABLE / "pivot.csv", "--column", column)
-    assert (result.code, result.out, words in result.err) == (2, "", True)
+    assert result.code == 2
+    assert result.out == ""
+    assert words in result.err
 
 
 @pytest.mark.parametrize(
@@ -152,7 +155,8 @@ def test_what_is_said_on_the_way(cli, name, words):
 def test_cuda_compat_is_a_level_above_the_driver_s_branch(cli, tmp_path):
     assert "cuda_compat: 13.0" in cli("scan", READABLE / "smi-compat.txt").out
     write(tmp_path, {"early": TABLE.replace("580.178.04", "580.10.01 ")})
-    assert "driver: 580.10.01\n" in (written := cli("scan", "early").out)
+    written = cli("scan", "early").out
+    assert "driver: 580.10.01\n" in written
     assert "cuda_compat" not in written
 
 

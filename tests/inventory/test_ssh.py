@@ -38,7 +38,8 @@ def free_port():
 
 @pytest.fixture(scope="module")
 def scan(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("ssh"), free_port()
+    folder = tmp_path_factory.mktemp("ssh")
+    port = free_port()
     for key in ("host", "user"):
         run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key)
     server = f"""ListenAddress 127.0.0.1:{port}\nHostKey {folder}/host\nPidFile none\nStrictModes no
@@ -78,7 +79,7 @@ def test_hosts_are_asked_and_folded(scan):
 
 
 def test_hosts_that_do_not_answer_are_named_and_nothing_is_written(scan, tmp_path):
-    said = scan(
+    output = scan(
         "--hosts", "gpu01,down,broken,slow", "--timeout", "5", "-o", tmp_path / "fleet.yaml", expect=3
     )
     for words in (
@@ -87,7 +88,7 @@ def test_hosts_that_do_not_answer_are_named_and_nothing_is_written(scan, tmp_pat
         "broken: nvidia-smi failed",
         "slow: no answer: timed out",
     ):
-        assert words in said
+        assert words in output
     assert not list(tmp_path.iterdir())
 
 

@@ -39,16 +39,22 @@ def update(cli, tmp_path):
     ],
 )
 def test_only_the_rows_change(update, rows):
-    assert update(ABOVE + rows + BELOW) == (ABOVE + ROWS + BELOW, "")
+    text, stderr = update(ABOVE + rows + BELOW)
+    assert text == ABOVE + ROWS + BELOW
+    assert stderr == ""
 
 
 def test_a_file_with_no_rows_gets_them(update):
-    assert update(ABOVE + BELOW.rstrip()) == (ABOVE + BELOW + ROWS, "")
+    text, stderr = update(ABOVE + BELOW.rstrip())
+    assert text == ABOVE + BELOW + ROWS
+    assert stderr == ""
 
 
 def test_a_comment_among_the_rows_is_shown(update):
-    text, said = update(f"{ABOVE}gpus:\n  - T4  # on loan\n# - V100\n  - L4\n{BELOW}")
-    assert (text, "# on loan" in said, "# - V100" in said) == (ABOVE + ROWS + BELOW, True, True)
+    text, stderr = update(f"{ABOVE}gpus:\n  - T4  # on loan\n# - V100\n  - L4\n{BELOW}")
+    assert text == ABOVE + ROWS + BELOW
+    assert "# on loan" in stderr
+    assert "# - V100" in stderr
 
 
 @pytest.mark.parametrize(
@@ -61,7 +67,8 @@ def test_a_comment_among_the_rows_is_shown(update):
     ids=["in braces", "indented", "an anchor among the rows"],
 )
 def test_a_file_that_cannot_be_cut_by_lines_keeps_its_settings(update, before):
-    assert "# mine" in update(before)[1]
+    _, stderr = update(before)
+    assert "# mine" in stderr
 
 
 @pytest.mark.parametrize("form", SAVED_FORMS)

@@ -37,7 +37,8 @@ def test_errors_name_the_sheet_and_the_place(cli, tmp_path, book, value, words):
     book.active["B4"] = value
     book.save(tmp_path / "assets.xlsx")
     result = cli("scan", "assets.xlsx")
-    assert (result.code, words in result.err) == (2, True), result.err
+    assert result.code == 2, result.err
+    assert words in result.err
 
 
 def test_a_damaged_workbook(cli, tmp_path):

@@ -1,1 +1,5 @@
-"""From what a site has, to a Fleet. These modules read the world and never apply the rule."""
+"""Make a fleet from a site's inventories and machines. Nothing here applies the loading rule.
+
+The importers, `local` and `ssh` yield GPU records. `identify` looks each record up in the catalogue, and
+`merge` joins the results into the rows of a fleet.
+"""

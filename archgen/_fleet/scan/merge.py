@@ -1,4 +1,4 @@
-"""Merge what the importers saw into the rows of a fleet, or say everything that stands in the way."""
+"""Merge the GPU records of all inputs into the rows of a fleet, and collect every error on the way."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,150 +8,202 @@ from archgen._base.errors import ArchgenError, CannotTellError, at
 from archgen._base.phrases import listed
 from archgen._fleet.hosts import MAX_HOSTS, count_hosts, fold, too_many_hosts
 from archgen._fleet.names import Names
-from archgen._fleet.scan.records import ColumnsUsed, GpuRecord, Note, Reading
-from archgen._fleet.scan.settle import Question, settle, stated_cpu
+from archgen._fleet.scan.identify import Unidentified, identify_gpu, stated_cpu
+from archgen._fleet.scan.records import ColumnsUsed, GpuRecord, Reading, ScanWarning
 from archgen._model.fleet import Fleet, Gpu
+from archgen._model.versions import Capability
 
-MAX_SIGHTINGS = 2_000_000
-_MOST_ERRORS = 30
+MAX_GPU_RECORDS = 2_000_000
+_MAX_ERRORS = 30
 
-_Rows = Counter[Gpu]  # each with no count of its own
-_Views = dict[str, dict[int, _Rows]]  # of each host, by each input
+# The Counter holds the number of GPUs. The `count` of each key is 0.
+_GpuCounts = Counter[Gpu]
+# By host name, and then by the index of the input. Records with no host name are under "".
+_CountsByHost = dict[str, dict[int, _GpuCounts]]
 
 
-class Scan(NamedTuple):
+class MergedInventory(NamedTuple):
     gpus: tuple[Gpu, ...]
     warnings: tuple[str, ...]
     errors: tuple[ArchgenError, ...]
-    columns: tuple[str, ...]  # which of each table's were read
+    column_notes: tuple[str, ...]  # Which columns of each table were read.
 
 
-class _Open(NamedTuple):
-    input: int
-    seen: GpuRecord
-    question: Question
+class _UnidentifiedRecord(NamedTuple):
+    input_index: int
+    record: GpuRecord
+    reason: Unidentified
 
 
 def scan_local() -> Fleet:
+    """Return the fleet that consists of this machine's GPUs."""
     from archgen._fleet.scan.local import PLACE, local_gpus
 
-    result = merge([local_gpus()], {})
-    if result.errors:
-        raise result.errors[0]
-    return Fleet(result.gpus, source=PLACE, warnings=result.warnings)
+    inventory = merge([local_gpus()], aliases={})
+    if inventory.errors:
+        raise inventory.errors[0]
+    return Fleet(inventory.gpus, source=PLACE, warnings=inventory.warnings)
 
 
-def merge(inputs: Iterable[Iterable[Reading]], aliases: Mapping[str, str]) -> Scan:
+def merge(inputs: Iterable[Iterable[Reading]], aliases: Mapping[str, str]) -> MergedInventory:
+    """Identify the GPUs of all inputs and count them. A host that is in several inputs counts once."""
     names = Names(aliases)
-    errors, notes, columns, questions = list[ArchgenError](), list[Note](), list[ColumnsUsed](), list[_Open]()
-    views: _Views = {}
-    cpus: dict[str, set[str]] = {}  # of each host, from whichever inputs say
-    settled: dict[GpuRecord, tuple[Gpu | Question | None, str | None]] = {}
-    for index, reading in _readings(inputs):
-        if isinstance(reading, Note):
-            notes.append(reading)
+    errors: list[ArchgenError] = []
+    warnings: list[ScanWarning] = []
+    columns: list[ColumnsUsed] = []
+    unidentified: list[_UnidentifiedRecord] = []
+    counts_by_host: _CountsByHost = {}
+    cpus_by_host: dict[str, set[str]] = {}
+    # A large inventory repeats a few descriptions, so each is identified once. This keeps its GPU and CPU.
+    cache: dict[GpuRecord, tuple[Gpu | Unidentified | None, str | None]] = {}
+
+    for input_index, reading in _checked_readings(inputs):
+        if isinstance(reading, ScanWarning):
+            warnings.append(reading)
         elif isinstance(reading, ColumnsUsed):
             columns.append(reading)
         elif isinstance(reading, ArchgenError):
             errors.append(reading)
         else:
-            kind = reading._replace(place="", host="", gpus=1)
-            if kind not in settled:
-                settled[kind] = settle(kind, names, notes), stated_cpu(kind, notes)
-            answer, cpu = settled[kind]
+            description = reading._replace(place="", host="", gpus=1)
+            if description not in cache:
+                gpu = identify_gpu(description, names, warnings)
+                cache[description] = (gpu, stated_cpu(description, warnings))
+            gpu, cpu = cache[description]
             if cpu and reading.host:
-                cpus.setdefault(reading.host, set()).add(cpu)
-            if isinstance(answer, Gpu):
-                views.setdefault(reading.host, {}).setdefault(index, Counter())[answer] += reading.gpus
-            elif answer:
-                questions.append(_Open(index, reading, answer))
-    errors += _unanswered(questions, views)
-    if not errors and not views:
+                cpus_by_host.setdefault(reading.host, set()).add(cpu)
+            if isinstance(gpu, Gpu):
+                counts_by_input = counts_by_host.setdefault(reading.host, {})
+                counts_by_input.setdefault(input_index, Counter())[gpu] += reading.gpus
+            elif isinstance(gpu, Unidentified):
+                unidentified.append(_UnidentifiedRecord(input_index, reading, reason=gpu))
+
+    errors += _unidentified_errors(unidentified, counts_by_host)
+    if not errors and not counts_by_host:
         hint = "check that the input covers the GPU hosts"
         errors.append(CannotTellError("no NVIDIA GPU was found", hint=hint))
-    gpus = _rows(views, cpus, notes)
-    return Scan(gpus, _grouped(notes), tuple(errors), _grouped(columns))
-
-
-def _readings(inputs: Iterable[Iterable[Reading]]) -> Iterator[tuple[int, Reading]]:
-    spellings: dict[str, str] = {}  # of each host, the first
-    numbered = ((index, reading) for index, readings in enumerate(inputs) for reading in readings)
-    for total, (index, reading) in enumerate(numbered):
-        if total > MAX_SIGHTINGS:
-            fact = f"the inventory is past the limit of {MAX_SIGHTINGS:,} rows"
-            raise ArchgenError(fact, hint="scan it in parts")
-        if not isinstance(reading, GpuRecord):
-            yield index, reading
-        elif reading.gpus:
-            host = spellings.setdefault(reading.host.lower(), reading.host)
-            if "[" in host or "]" in host:
-                with at(reading.place):
-                    count_hosts(host)  # or the fleet file would not open
-            if len(spellings) > MAX_HOSTS:
-                raise too_many_hosts(reading.place)
-            yield index, reading._replace(host=host)
-
-
-def _rows(views: _Views, cpus: dict[str, set[str]], notes: list[Note]) -> tuple[Gpu, ...]:
-    counts, hosts = Counter[Gpu](), dict[Gpu, list[str]]()
-    for host, view in views.items():
-        if host and len({rows.total() for rows in view.values()}) > 1:
-            notes.append(Note("the inputs disagree on how many GPUs it has", host))
-        cpu, *other_cpus = cpus.get(host, {""})
-        if other_cpus:
-            notes.append(Note("the inputs disagree on its CPU, so its row states none", host))
-        # With no host name, each input is taken for another machine.
-        for rows in [_reconciled(list(view.values()))] if host else view.values():
-            for row, count in rows.items():
-                gpu = row._replace(cpu=None if other_cpus else cpu or row.cpu)
-                counts[gpu] += count
-                hosts.setdefault(gpu, []).append(host)
-    ordered = sorted(
-        counts,
-        key=lambda gpu: (gpu.capability, gpu.name, gpu.driver or (), gpu.cuda_compat or (), gpu.cpu or ""),
+    gpus = _fleet_rows(counts_by_host, cpus_by_host, warnings)
+    return MergedInventory(
+        gpus=gpus,
+        warnings=_grouped_by_text(warnings),
+        errors=tuple(errors),
+        column_notes=_grouped_by_text(columns),
     )
-    return tuple(gpu._replace(count=counts[gpu], hosts=fold(filter(None, hosts[gpu]))) for gpu in ordered)
 
 
-def _reconciled(views: list[_Rows]) -> _Rows:
-    """One host in several inputs: for each capability, the view that knows the most. None is dropped."""
-    if not views[1:]:
-        return views[0]
-    rows: _Rows = Counter()
-    for capability in {gpu.capability for view in views for gpu in view}:
-        shares = [
-            Counter({gpu: n for gpu, n in view.items() if gpu.capability == capability}) for view in views
-        ]
-        best = max(shares, key=lambda share: (any(gpu.driver for gpu in share), share.total()))
-        rows.update(best)
-        # Inputs that disagree on the driver: the older may be the true one, so both stay.
-        drivers = {gpu.driver for gpu in best}
-        rows.update({gpu: 0 for share in shares for gpu in share if gpu.driver and gpu.driver not in drivers})
-    return rows
+def _checked_readings(inputs: Iterable[Iterable[Reading]]) -> Iterator[tuple[int, Reading]]:
+    """Yield each reading with the index of its input.
+
+    This enforces the limits, drops records of 0 GPUs, and spells each host as it was first spelled.
+    """
+    first_spellings: dict[str, str] = {}
+    total = 0
+    for input_index, readings in enumerate(inputs):
+        for reading in readings:
+            if total > MAX_GPU_RECORDS:
+                fact = f"the inventory is past the limit of {MAX_GPU_RECORDS:,} rows"
+                raise ArchgenError(fact, hint="scan it in parts")
+            total += 1
+            if not isinstance(reading, GpuRecord):
+                yield input_index, reading
+            elif reading.gpus:
+                host = first_spellings.setdefault(reading.host.lower(), reading.host)
+                if "[" in host or "]" in host:
+                    with at(reading.place):
+                        count_hosts(host)  # Refuse a malformed range, or the fleet file would not open.
+                if len(first_spellings) > MAX_HOSTS:
+                    raise too_many_hosts(reading.place)
+                yield input_index, reading._replace(host=host)
 
 
-def _unanswered(questions: list[_Open], views: _Views) -> Iterator[ArchgenError]:
-    """A question is an error, unless another input names at least as many GPUs on that host."""
-    unnamed = Counter[tuple[str, int]]()
-    for index, seen, _ in questions:
-        unnamed[seen.host, index] += seen.gpus
-    left: dict[Question, list[GpuRecord]] = {}
-    for index, seen, question in questions:
-        view = views.get(seen.host, {}) if seen.host and question.others_may_answer else {}
-        here = unnamed[seen.host, index] + view.get(index, Counter()).total()
-        if not any(other != index and rows.total() >= here for other, rows in view.items()):
-            left.setdefault(question, []).append(seen)
+def _fleet_rows(
+    counts_by_host: _CountsByHost, cpus_by_host: dict[str, set[str]], warnings: list[ScanWarning]
+) -> tuple[Gpu, ...]:
+    """Return one row for each kind of GPU, with its count and its hosts."""
+    totals: _GpuCounts = Counter()
+    hosts: dict[Gpu, list[str]] = {}
+    for host, counts_by_input in counts_by_host.items():
+        # With no host name, each input is taken for another machine.
+        machines = list(counts_by_input.values())
+        if host:
+            if len({counts.total() for counts in machines}) > 1:
+                warnings.append(ScanWarning("the inputs disagree on how many GPUs it has", host))
+            machines = [_reconciled(machines)]
+        cpu, *conflicting_cpus = cpus_by_host.get(host, {""})
+        if conflicting_cpus:
+            warnings.append(ScanWarning("the inputs disagree on its CPU, so its row states none", host))
+        for counts in machines:
+            for gpu, count in counts.items():
+                row = gpu._replace(cpu=None if conflicting_cpus else cpu or gpu.cpu)
+                totals[row] += count
+                hosts.setdefault(row, []).append(host)
+    rows = sorted(
+        totals,
+        key=lambda row: (row.capability, row.name, row.driver or (), row.cuda_compat or (), row.cpu or ""),
+    )
+    return tuple(row._replace(count=totals[row], hosts=fold(filter(None, hosts[row]))) for row in rows)
 
-    for question, everywhere in list(left.items())[:_MOST_ERRORS]:
-        hosts = fold(seen.host for seen in everywhere if seen.host)
-        where = f" (on {listed(hosts)})" if hosts else ""
-        yield ArchgenError(question.fact + where, place=everywhere[0].place, hint=question.hint)
-    if rest := list(left.values())[_MOST_ERRORS:]:
-        yield ArchgenError(f"more names are unknown: {listed(everywhere[0].name for everywhere in rest)}")
+
+def _reconciled(inputs: list[_GpuCounts]) -> _GpuCounts:
+    """Combine what several inputs say of one host, and drop no capability.
+
+    For each capability, an input that states a driver is preferred, and then the one with the most GPUs.
+    """
+    if len(inputs) == 1:
+        return inputs[0]
+    combined: _GpuCounts = Counter()
+    for capability in {gpu.capability for counts in inputs for gpu in counts}:
+        candidates = [_with_capability(counts, capability) for counts in inputs]
+        best = max(candidates, key=lambda counts: (any(gpu.driver for gpu in counts), counts.total()))
+        combined.update(best)
+        # Where inputs disagree on the driver, the older may be the true one. Both stay, one with count 0.
+        best_drivers = {gpu.driver for gpu in best}
+        for counts in candidates:
+            for gpu in counts:
+                if gpu.driver and gpu.driver not in best_drivers:
+                    combined.setdefault(gpu, 0)
+    return combined
 
 
-def _grouped(notes: Sequence[Note | ColumnsUsed]) -> tuple[str, ...]:
-    subjects: dict[str, list[str]] = {}
-    for note in notes:
-        subjects.setdefault(note.text, []).append(note.subject)
-    return tuple(f"{listed(each)}: {text}" for text, each in subjects.items())
+def _with_capability(counts: _GpuCounts, capability: Capability) -> _GpuCounts:
+    return Counter({gpu: count for gpu, count in counts.items() if gpu.capability == capability})
+
+
+def _unidentified_errors(
+    unidentified: list[_UnidentifiedRecord], counts_by_host: _CountsByHost
+) -> Iterator[ArchgenError]:
+    """An unidentified GPU is an error, unless another input names at least as many GPUs on its host."""
+    unidentified_counts: Counter[tuple[str, int]] = Counter()
+    for input_index, record, _ in unidentified:
+        unidentified_counts[record.host, input_index] += record.gpus
+
+    def is_named_by_another_input(host: str, input_index: int) -> bool:
+        totals = {index: counts.total() for index, counts in counts_by_host.get(host, {}).items()}
+        in_this_input = unidentified_counts[host, input_index] + totals.pop(input_index, 0)
+        return any(total >= in_this_input for total in totals.values())
+
+    records_by_reason: dict[Unidentified, list[GpuRecord]] = {}
+    for input_index, record, reason in unidentified:
+        if (
+            record.host
+            and reason.another_input_may_name
+            and is_named_by_another_input(record.host, input_index)
+        ):
+            continue
+        records_by_reason.setdefault(reason, []).append(record)
+
+    groups = list(records_by_reason.items())
+    for reason, records in groups[:_MAX_ERRORS]:
+        hosts = fold(record.host for record in records if record.host)
+        on_hosts = f" (on {listed(hosts)})" if hosts else ""
+        yield ArchgenError(reason.fact + on_hosts, place=records[0].place, hint=reason.hint)
+    if len(groups) > _MAX_ERRORS:
+        more_names = [records[0].name for _, records in groups[_MAX_ERRORS:]]
+        yield ArchgenError(f"more names are unknown: {listed(more_names)}")
+
+
+def _grouped_by_text(messages: Sequence[ScanWarning | ColumnsUsed]) -> tuple[str, ...]:
+    subjects_by_text: dict[str, list[str]] = {}
+    for message in messages:
+        subjects_by_text.setdefault(message.text, []).append(message.subject)
+    return tuple(f"{listed(subjects)}: {text}" for text, subjects in subjects_by_text.items())

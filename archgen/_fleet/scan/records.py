@@ -1,16 +1,21 @@
 """What an importer yields: GPUs as some tool described them, before anything is looked up."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from archgen._base.errors import ArchgenError, at
 from archgen._model.versions import Capability, Driver, Release, parse_driver
 
-NO_GPU = re.compile(r"(?i)0|no( gpus?)?|none|empty|cpu([ -]only)?")  # typed in place of a name
+# What people type in place of a GPU's name, for a host that has no GPU.
+NO_GPU = re.compile(r"(?i)0|no( gpus?)?|none|empty|cpu([ -]only)?")
+
+_NO_VALUE = re.compile(r"(?i)\[.*\]|#?n/?a|<?none>?|\(?null\)?|\(blank\)|unknown[.a-z]*|tbd|err!|[-?\u2014]*")
 
 
 class GpuRecord(NamedTuple):
+    """Some number of equal GPUs on one host, as one input describes them."""
+
     name: str
     place: str
     host: str = ""
@@ -18,57 +23,62 @@ class GpuRecord(NamedTuple):
     capability: Capability | None = None
     driver: Driver | None = None
     pci_id: str = ""
-    fuller_names: tuple[str, ...] = ()  # guesses that beat a vague `name` if they agree: Slurm's features
+    # Guesses at the name, made from Slurm's features. If they agree, they are used in place of `name`.
+    fuller_names: tuple[str, ...] = ()
     cuda_level: Release | None = None
-    from_cuda: bool = False  # the capability is the CUDA driver's own, not NVML's
-    cpu: str = ""  # of its host, as the tool spells it
-    from_driver: bool = False  # name and capability are as the driver gave them, and nobody typed them
-    doubt: str = ""  # why `name` must not be looked up: only the user's alias can settle it
+    from_cuda: bool = False  # The capability comes from the CUDA driver, not from NVML.
+    cpu: str = ""  # The host's CPU, as the tool spells it.
+    from_driver: bool = False  # The name and the capability come from the driver; nobody typed them.
+    doubt: str = ""  # Why `name` must not be looked up. Only the user's alias can identify such a GPU.
 
 
-class Note(NamedTuple):
-    """A warning. Those with the same text are said once, with all of their subjects."""
+class ScanWarning(NamedTuple):
+    """Warnings with the same text are printed once, with all of their subjects."""
 
     text: str
     subject: str
 
 
 class ColumnsUsed(NamedTuple):
+    """A note that tells the user which columns of a table were read."""
+
     text: str
     subject: str
 
 
-Reading = GpuRecord | Note | ColumnsUsed | ArchgenError
+# Anything that comes of reading an input. An error is yielded where the rest of the input can still be read.
+Reading = GpuRecord | ScanWarning | ColumnsUsed | ArchgenError
 
 
-def unnamed(sign: str, place: str, host: str, cpu: str = "") -> GpuRecord:
-    """What stands for a node that shows a sign of a GPU and names none. It stops the scan."""
-    return GpuRecord(sign, place, host, cpu=cpu, doubt=f"a GPU has no model name: '{sign}' only suggests one")
+def unnamed_gpu(mention: str, place: str, host: str, cpu: str = "") -> GpuRecord:
+    """Return the record for a node that mentions a GPU without naming its model. It stops the scan."""
+    doubt = f"a GPU has no model name: '{mention}' only suggests one"
+    return GpuRecord(name=mention, place=place, host=host, cpu=cpu, doubt=doubt)
 
 
-def all_of(announced: str | None, found: Iterable[Reading], place: str) -> Iterator[Reading]:
-    """A report's GPUs, held against the number that the report itself gives."""
-    readings = list(found)
-    yield from readings
-    if announced and announced.isdecimal() and int(announced[:9]) > len(readings):
-        fact = f"it announces {announced} GPUs and lists {len(readings)}"
+def with_count_check(records: Sequence[GpuRecord], announced: str | None, place: str) -> Iterator[Reading]:
+    """Yield a report's GPUs, and then an error if the report announces more GPUs than it lists."""
+    yield from records
+    if announced and announced.isdecimal() and int(announced[:9]) > len(records):
+        fact = f"the report announces {announced} GPUs and lists {len(records)}"
         yield ArchgenError(fact, place=place, hint="give all of the output, for all of the GPUs")
 
 
-def known(value: str | None) -> str:
-    """Nothing for the many ways of writing "no value"."""
+def stated(value: str | None) -> str:
+    """Return the value, stripped, or "" if it is one of the many ways of writing "no value"."""
     text = (value or "").strip()
-    no_value = r"(?i)\[.*\]|#?n/?a|<?none>?|\(?null\)?|\(blank\)|unknown[.a-z]*|tbd|err!|[-?\u2014]*"
-    return "" if re.fullmatch(no_value, text) else text
+    return "" if _NO_VALUE.fullmatch(text) else text
 
 
 def driver_in(text: str | None, place: str) -> Driver | None:
-    version = known((text or "").partition("[")[0])  # from branch 610, a remark follows in brackets
+    """Parse a driver version, or return None if the text states none."""
+    # From branch 610, nvidia-smi puts a remark in brackets after the version.
+    version = stated((text or "").partition("[")[0])
     with at(place):
         return parse_driver(version) if version else None
 
 
 def pci_device(text: str) -> str:
-    """`2335` from nvidia-smi's `0x233510DE`."""
+    """Return `2335` for nvidia-smi's `0x233510DE`, or "" if the text is not the id of an NVIDIA device."""
     match = re.fullmatch(r"(?:0x)?([0-9a-f]{4})10de", text.strip().lower())
     return match[1] if match else ""

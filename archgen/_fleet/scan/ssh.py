@@ -9,8 +9,8 @@ from archgen._base.errors import ArchgenError, at
 from archgen._base.text import decode, plain
 from archgen._fleet.hosts import expand
 from archgen._fleet.scan.importers import read_reply
-from archgen._fleet.scan.importers.fanout import Reply
-from archgen._fleet.scan.importers.headings import Answers
+from archgen._fleet.scan.importers.fanout import HostReply
+from archgen._fleet.scan.importers.headings import ColumnChoices
 from archgen._fleet.scan.records import Reading
 
 _QUERY = "nvidia-smi --format=csv --query-gpu=name,driver_version,pci.device_id"
@@ -18,18 +18,20 @@ _SCRIPT = "; ".join(
     (
         "PATH=$PATH:/usr/sbin:/usr/local/nvidia/bin:/usr/lib/wsl/lib",
         "uname -m",
-        # A card with no driver installed is not a host with no GPU.
+        # A host that has a card but no driver must not be taken for a host with no GPU.
         "command -v nvidia-smi >/dev/null || for card in /sys/bus/pci/devices/*",
         "do grep -qs 0x10de $card/vendor && grep -qs 0x030 $card/class"
         " && echo it has an NVIDIA card but no nvidia-smi && exit 1",
         "done",
-        f'answer=$({_QUERY},compute_cap 2>&1) && echo "$answer" || {_QUERY}',  # branch 470 has no compute_cap
+        # Branch 470 has no compute_cap field, so the query is tried again without it.
+        f'answer=$({_QUERY},compute_cap 2>&1) && echo "$answer" || {_QUERY}',
     )
 )
-_MOST_LINES = 1000
+_MAX_LINES = 1000
 
 
 def ask_hosts(ranges: str, timeout: float, progress: Callable[[int, int], None] | None) -> Iterator[Reading]:
+    """Run nvidia-smi on all the hosts in parallel. `progress` gets the number finished, and the total."""
     from ClusterShell.Event import EventHandler
     from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet
     from ClusterShell.Task import task_self
@@ -39,18 +41,18 @@ def ask_hosts(ranges: str, timeout: float, progress: Callable[[int, int], None] 
         # A name that starts with a dash would reach ssh as an option.
         if not hosts or not all(re.fullmatch(r"\w[\w.@:-]*", host, re.ASCII) for host in hosts):
             raise ArchgenError(f"'{ranges}' is not a range of host names", hint="write it as 'gpu[01-08,12]'")
-    replies = {host: Reply([], []) for host in hosts}
+    replies = {host: HostReply(lines=[], failures=[]) for host in hosts}
     finished: set[str] = set()
 
     class Collector(EventHandler):  # type: ignore[misc]
         def ev_read(self, worker: Any, host: str, stream: str, line: bytes) -> None:
-            if len(replies[host].lines) < _MOST_LINES:
+            if len(replies[host].lines) < _MAX_LINES:
                 replies[host].lines.append(plain(decode(line)))
 
-        def ev_hup(self, worker: Any, host: str, code: int) -> None:
+        def ev_hup(self, worker: Any, host: str, exit_code: int) -> None:
             finished.add(host)
-            if code:
-                replies[host].failures.append(f"exit code {code}")
+            if exit_code:
+                replies[host].failures.append(f"exit code {exit_code}")
             if progress:
                 progress(len(finished), len(hosts))
 
@@ -71,5 +73,5 @@ def ask_hosts(ranges: str, timeout: float, progress: Callable[[int, int], None] 
         raise ArchgenError(f"cannot run ssh: {error.strerror}", hint="install an OpenSSH client") from None
     for host, reply in replies.items():
         if host not in finished:
-            reply = Reply([], [f"timed out after {timeout:g} s (see --timeout)"])
-        yield from read_reply(host, reply, host, Answers())
+            reply = HostReply(lines=[], failures=[f"timed out after {timeout:g} s (see --timeout)"])
+        yield from read_reply(host, reply, place=host, choices=ColumnChoices())

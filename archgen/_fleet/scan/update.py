@@ -1,4 +1,4 @@
-"""What stays of a fleet file when a scan replaces its rows."""
+"""Work out what stays of a fleet file when a scan replaces its rows."""
 
 import re
 from contextlib import suppress
@@ -8,25 +8,34 @@ from archgen._base.errors import ArchgenError
 from archgen._base.text import plain, read_verbatim, with_line_feeds
 from archgen._fleet.file import MAX_MIB, Settings, settings_in
 
-# From the key to the last line that is indented or a row. Comments after that belong to what follows.
+# Matches from the `gpus` key to the last line that is indented or starts a row.
+# Comments after that line belong to what follows.
 _ROWS = re.compile(r"(?im)^gpus *:.*\n(?:(?:(?:#.*| *)\n)*(?: +\S|[-\]]).*\n)*")
 _COMMENT = re.compile(r"(?m)(?:^|(?<=\s))#.*")
 
 
 class Kept(NamedTuple):
+    """The parts of an existing fleet file that outlive a scan."""
+
     settings: Settings
-    around_rows: tuple[str, str] | None = None  # None: the settings must be written anew
+    # The text above and below the rows. If this is None, the settings must be written anew.
+    around_rows: tuple[str, str] | None = None
     lost_comments: tuple[str, ...] = ()
 
 
-def kept_of(path: str) -> Kept:
+def parts_to_keep(path: str) -> Kept:
+    """Read a fleet file, and return everything in it but its rows."""
     text = with_line_feeds(read_verbatim(path, MAX_MIB)).removesuffix("\n") + "\n"
     settings = settings_in(plain(text), path)
     rows = _ROWS.search(text)
     start, end = rows.span() if rows else (len(text), len(text))
     above, below = text[:start], text[end:]
+
     # Cutting by lines can break a file in braces, or one whose settings use an anchor among the rows.
+    # So the cut is used only if the file gives the same settings with other rows in it.
+    with_other_rows = f"{above}gpus:\n  - row\n{below}"
     with suppress(ArchgenError):
-        if text.strip() and settings_in(plain(f"{above}gpus:\n  - row\n{below}"), path) == settings:
-            return Kept(settings, (above, below), tuple(_COMMENT.findall(text, start, end)))
-    return Kept(settings, None, tuple(_COMMENT.findall(text)))
+        if text.strip() and settings_in(plain(with_other_rows), path) == settings:
+            comments_among_rows = tuple(_COMMENT.findall(text, start, end))
+            return Kept(settings, around_rows=(above, below), lost_comments=comments_among_rows)
+    return Kept(settings, around_rows=None, lost_comments=tuple(_COMMENT.findall(text)))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
+from typing import Any
 
 from archgen._base.errors import ArchgenError, at
 from archgen._fleet.hosts import expand, refuse_too_many_hosts
@@ -22,11 +23,12 @@ from archgen._fleet.scan.importers import (
     slurm_sinfo,
     spreadsheet,
 )
-from archgen._fleet.scan.importers.headings import Answers
-from archgen._fleet.scan.importers.ledger import SSH_FAILURE, Ledger, no_answer
-from archgen._fleet.scan.records import NO_GPU, ColumnsUsed, GpuRecord, Note, Reading
+from archgen._fleet.scan.importers.headings import ColumnChoices
+from archgen._fleet.scan.importers.input_lines import SSH_FAILURE, InputLines, no_answer
+from archgen._fleet.scan.records import NO_GPU, ColumnsUsed, GpuRecord, Reading, ScanWarning
 
-_Importer = tuple[Callable[[str], object], Callable[[Ledger], Iterable[Reading]]]
+# A function that recognises a format in some text, and the function that reads that format.
+_Importer = tuple[Callable[[str], object], Callable[[InputLines], Iterable[Reading]]]
 
 # Reports whose `Key: value` lines could pass for the replies of hosts named Key.
 _REPORTS: tuple[_Importer, ...] = (
@@ -35,14 +37,15 @@ _REPORTS: tuple[_Importer, ...] = (
     (device_query.REPORT.search, device_query.read),
     (device_query.GGML.search, device_query.read_ggml),
     (nvidia_smi.QUERY.search, nvidia_smi.read_query),
-    (other_tools.command_instead, other_tools.refuse),
+    (other_tools.recognise, other_tools.refuse),
 )
-_UNAME = re.compile(r"x86_64|aarch64|arm64|ppc64le")
+_UNAME_MACHINE = re.compile(r"x86_64|aarch64|arm64|ppc64le")
 
 
-def _importers(answers: Answers) -> tuple[_Importer, ...]:
-    """The most distinctive first. Each sees only the lines that those before it left."""
-    read_tables = partial(spreadsheet.read, answers=answers)
+def _importers(choices: ColumnChoices) -> tuple[_Importer, ...]:
+    """The most distinctive formats come first. Each importer sees only the lines that earlier ones left."""
+    has_header = partial(spreadsheet.has_header, choices=choices)
+    read_tables = partial(spreadsheet.read, choices=choices)
     return (
         *_REPORTS,
         (kubectl_text.LABEL_TABLE.search, kubectl_text.read_label_table),
@@ -50,106 +53,132 @@ def _importers(answers: Answers) -> tuple[_Importer, ...]:
         (nvidia_smi.BANNER.search, nvidia_smi.read_table),
         (pivots.has_model_columns, pivots.read_model_columns),
         (bare_rows.COUNTED_HEADER.search, bare_rows.read),
-        (partial(spreadsheet.has_header, answers=answers, least=2), read_tables),  # cells may hold any text
+        # A clear table comes early, because its cells may hold text that looks like the formats below.
+        (partial(has_header, min_headings=2), read_tables),
         (nvidia_smi.LISTED.search, nvidia_smi.read_list),
         (slurm_config.RECORD.search, slurm_config.read),
-        (nvidia_smi.TROUBLE.search, nvidia_smi.read_trouble),
+        (nvidia_smi.FAILURE.search, nvidia_smi.read_failures),
         (lspci.DEVICE.search, lspci.read),
         (slurm_sinfo.ROW.search, slurm_sinfo.read),
-        (partial(spreadsheet.has_header, answers=answers, least=1), read_tables),
+        (partial(has_header, min_headings=1), read_tables),
         (bare_rows.recognises, bare_rows.read),
     )
 
 
-def read_inventory(pieces: Iterable[str], place: str, answers: Answers) -> Iterator[Reading]:
-    """The text comes in pieces that end with a line, so that a cluster's YAML is never held whole."""
-    rest = iter(pieces)
-    first = next(rest, "")
-    if re.search(r"(?im)^gpus:[ \t]*(\[|$)", first) and re.search(r"(?m)^ *- |^gpus: *\[", first):
+def read_inventory(pieces: Iterable[str], place: str, choices: ColumnChoices) -> Iterator[Reading]:
+    """Read one input, in whatever format it is.
+
+    The text comes in pieces of whole lines, so that a cluster's YAML is never held in memory at once.
+    """
+    later_pieces = iter(pieces)
+    first_piece = next(later_pieces, "")
+    if _is_fleet_file(first_piece):
         hint = "use it with --fleet, or update it with -o"
         yield ArchgenError("this is a fleet file already", place=place, hint=hint)
         return
-    if start := documents.YAML.search(first):
-        ledger = Ledger(first[: start.start()], place)
-        yaml = chain([first[start.start() :]], rest)
-        yield from _accounted(
-            ledger, [documents.read_yaml(yaml, first.count("\n", 0, start.start()), ledger)]
-        )
+    if yaml_start := documents.YAML.search(first_piece):
+        preamble = first_piece[: yaml_start.start()]
+        yaml_pieces = chain([first_piece[yaml_start.start() :]], later_pieces)
+        lines = InputLines(preamble, place)
+        yield from _with_untaken_lines(documents.read_yaml(yaml_pieces, preamble.count("\n"), lines), lines)
         return
-    # No format has such gaps, and patterns would crawl through them.
-    text = "".join(re.sub(r" {100,}", " " * 99, piece) for piece in chain([first], rest))
-    is_report = any(recognises(first) for recognises, _ in _REPORTS)
-    if not fanout.has_headings(text) and (is_report or not fanout.has_prefixes(text)):
-        yield from _read_one(text, place, answers)
+
+    # No format has runs of 100 spaces, and the importers' patterns would be very slow on them.
+    text = "".join(re.sub(r" {100,}", " " * 99, piece) for piece in chain([first_piece], later_pieces))
+    is_report = any(recognises(first_piece) for recognises, _ in _REPORTS)
+    is_from_many_hosts = fanout.has_headings(text) or (not is_report and fanout.has_prefixes(text))
+    if not is_from_many_hosts:
+        yield from _read_text(text, place, choices)
         return
-    replies = fanout.replies(text)
+    replies = fanout.split_replies(text)
     refuse_too_many_hosts(" ".join(replies), place)
-    for hosts, reply in replies.items():
-        if hosts:
-            yield from read_reply(hosts, reply, f"{place}: {hosts}", answers)
+    for host_range, reply in replies.items():
+        if host_range:
+            yield from read_reply(host_range, reply, f"{place}: {host_range}", choices)
         else:
-            yield from _read_one("\n".join(reply.lines), place, answers, beside_hosts=True)
+            yield from _read_text("\n".join(reply.lines), place, choices, beside_replies=True)
 
 
-def read_reply(hosts: str, reply: fanout.Reply, place: str, answers: Answers) -> Iterator[Reading]:
-    """What some hosts all said. A failure needs no more explaining only if they have no GPU."""
-    cpu = next(filter(_UNAME.fullmatch, map(str.strip, reply.lines)), "")
+def read_reply(
+    host_range: str, reply: fanout.HostReply, place: str, choices: ColumnChoices
+) -> Iterator[Reading]:
+    """Read the output that every host in a range gave."""
+    stripped_lines = [line.strip() for line in reply.lines]
+    cpu = next(filter(_UNAME_MACHINE.fullmatch, stripped_lines), "")
     lines = [line for line in reply.lines if line.strip() != cpu]
     text = "\n".join(lines)
-    trouble = list(nvidia_smi.TROUBLE.finditer(text))
-    no_gpu = any(each["none"] and "non-zero" not in each[0] for each in trouble)
-    explained = no_gpu or any(not each["none"] for each in trouble)
-    if not explained and (reply.failures or SSH_FAILURE.search(text) or not text):
+
+    # A failed command counts as no answer, unless the output shows no GPU or holds an error of nvidia-smi.
+    # Ansible's "non-zero return code" alone shows neither.
+    messages = list(nvidia_smi.FAILURE.finditer(text))
+    has_no_gpu = any(message["no_gpu"] and "non-zero" not in message[0] for message in messages)
+    has_driver_error = any(not message["no_gpu"] for message in messages)
+    has_failed = reply.failures or SSH_FAILURE.search(text) or not text
+    if has_failed and not has_no_gpu and not has_driver_error:
         yield no_answer("; ".join([*lines[-1:], *reply.failures]) or "it printed nothing", place)
         return
     if NO_GPU.fullmatch(text.strip()):
         return
+
     with at(place):
-        names = expand(hosts)
-    if no_gpu:
-        why = "as nvidia-smi finds none" if "devices" in text else "having no nvidia-smi"
-        yield Note(f"taken to have no GPU, {why}", hosts)
-    for reading in _read_one(text, place, answers):
+        hosts = expand(host_range)
+    if has_no_gpu:
+        reason = "as nvidia-smi finds none" if "devices" in text else "having no nvidia-smi"
+        yield ScanWarning(f"taken to have no GPU, {reason}", host_range)
+    for reading in _read_text(text, place, choices):
         if isinstance(reading, GpuRecord):
-            seen = reading._replace(place=place, cpu=reading.cpu or cpu)
-            yield from (seen._replace(host=seen.host or name) for name in names)
-        elif not isinstance(reading, ColumnsUsed):  # those are nvidia-smi's own
-            if isinstance(reading, ArchgenError):
-                reading.place = place  # a line number within one host's share would mislead
+            record = reading._replace(place=place, cpu=reading.cpu or cpu)
+            for host in hosts:
+                yield record._replace(host=record.host or host)
+        elif isinstance(reading, ArchgenError):
+            reading.place = place  # A line number within one host's reply would mislead.
+            yield reading
+        elif not isinstance(reading, ColumnsUsed):  # The columns are nvidia-smi's, and need no note.
             yield reading
 
 
-def _read_one(text: str, place: str, answers: Answers, *, beside_hosts: bool = False) -> Iterator[Reading]:
-    def importers_in_turn() -> Iterator[Iterable[Reading]]:
-        yield documents.read_json(found, ledger)
-        left = ledger.text()
-        refuse_too_many_hosts(left, place)
-        for recognises, read in _importers(answers):
-            if left and recognises(left):
-                yield read(ledger)
-                left = ledger.text()
-
-    try:
-        found, around = documents.split_json(text, place)
-    except ArchgenError as error:
-        yield error
-        return
-    ledger = Ledger(around, place)
-    yield from _accounted(ledger, importers_in_turn(), beside_hosts=beside_hosts)
+def _is_fleet_file(text: str) -> bool:
+    has_gpus_key = re.search(r"(?im)^gpus:[ \t]*(\[|$)", text)
+    return bool(has_gpus_key and re.search(r"(?m)^ *- |^gpus: *\[", text))
 
 
-def _accounted(
-    ledger: Ledger, importers: Iterable[Iterable[Reading]], *, beside_hosts: bool = False
+def _read_text(
+    text: str, place: str, choices: ColumnChoices, *, beside_replies: bool = False
 ) -> Iterator[Reading]:
-    names = set()
     try:
-        for reading in chain.from_iterable(importers):
-            if isinstance(reading, GpuRecord):
-                names.add(reading.name.lower())
-            yield reading
+        json_documents, other_text = documents.split_json(text, place)
     except ArchgenError as error:
-        error.place = error.place or ledger.place
         yield error
         return
-    ledger.names_read = " ".join(names)
-    yield from ledger.leftovers(beside_hosts=beside_hosts)
+    lines = InputLines(other_text, place)
+    readings = _run_importers(json_documents, lines, choices)
+    yield from _with_untaken_lines(readings, lines, beside_replies=beside_replies)
+
+
+def _run_importers(
+    json_documents: dict[int, Any], lines: InputLines, choices: ColumnChoices
+) -> Iterator[Reading]:
+    yield from documents.read_json(json_documents, lines)
+    text = lines.remaining_text()
+    refuse_too_many_hosts(text, lines.place)
+    for recognises, read in _importers(choices):
+        if text and recognises(text):
+            yield from read(lines)
+            text = lines.remaining_text()
+
+
+def _with_untaken_lines(
+    readings: Iterable[Reading], lines: InputLines, *, beside_replies: bool = False
+) -> Iterator[Reading]:
+    """Yield the readings, and then report the lines that no importer took. A raised error ends the input."""
+    gpu_names = set()
+    try:
+        for reading in readings:
+            if isinstance(reading, GpuRecord):
+                gpu_names.add(reading.name.lower())
+            yield reading
+    except ArchgenError as error:
+        error.place = error.place or lines.place
+        yield error
+        return
+    yield from lines.report_untaken(" ".join(gpu_names), beside_replies=beside_replies)

@@ -8,116 +8,148 @@ from archgen._catalog.architectures import is_tegra
 from archgen._catalog.gpus import MAX_NAME_LENGTH, could_be_a_gpu, find
 from archgen._fleet.counts import counted_name, counted_names
 from archgen._fleet.hosts import expand
-from archgen._fleet.scan.importers.headings import MAX_LINE, cells_of
-from archgen._fleet.scan.importers.ledger import Ledger
-from archgen._fleet.scan.records import GpuRecord, Reading, driver_in, known, pci_device
-from archgen._fleet.scan.signs import is_another_makers, model_like_words
+from archgen._fleet.scan.gpu_mentions import is_other_vendor, model_like_words
+from archgen._fleet.scan.importers.headings import MAX_LINE, cells_of, first_delimiter
+from archgen._fleet.scan.importers.input_lines import InputLines
+from archgen._fleet.scan.records import GpuRecord, Reading, driver_in, pci_device, stated
 from archgen._model.versions import parse_capability
 
-COUNTED_HEADER = re.compile(r"(?m)^ *\d+ name(?:, [\w. \[\]%]+)* *$")  # nvidia-smi's, after `sort | uniq -c`
+# nvidia-smi's header, after `sort | uniq -c` has put a count before it.
+COUNTED_HEADER = re.compile(r"(?m)^ *\d+ name(?:, [\w. \[\]%]+)* *$")
 
 _LINES_TRIED = 30
 _BULLET = re.compile(r"\s*(?:[-*\u2022]|\d\d?[.)]) +")
-_HOST_AND_COUNT = re.compile(r"\s*([a-z][\w.-]*(?:\d|\[[\d,-]+\]))\s+(\d+ ?[x\u00d7] ?[A-Za-z].*)")
+_HOSTS_AND_GPUS = re.compile(
+    r"\s*(?P<hosts>[a-z][\w.-]*(?:\d|\[[\d,-]+\]))\s+(?P<gpus>\d+ ?[x\u00d7] ?[A-Za-z].*)"
+)
 _BRANDED = re.compile(r"(?i)(nvidia|tesla|geforce|quadro|grid|titan)[ -].*|.*(sxm|pcie|nvgpu).*")
 _CAPABILITY = re.compile(r"[0-9]{1,2}[.,][0-9]")
 _DRIVER = re.compile(r"[3-9][0-9]{2}\.[0-9]{1,3}\.[0-9]{1,3}|[4-9][0-9]{2}[.,][0-9]{1,3}")
 
 
 def recognises(text: str) -> bool:
-    """Not by a phrase, which may be the title of something else."""
-    lines = text[:100_000].split("\n")[:_LINES_TRIED]
-    names = (line for line in lines if len(line.split()) < 3 or counted_name(line).number)
-    return any(_row(line, "") for line in lines) or any(
-        model_like_words(line) and _unknown_names(line, "") for line in names
-    )
+    """Whether one of the first lines is a row, or a name that looks like a GPU's."""
+    first_lines = text[:100_000].split("\n")[:_LINES_TRIED]
+    if any(_read_row(line, place="") for line in first_lines):
+        return True
+    for line in first_lines:
+        # A phrase does not count, because it may be the title of some other format.
+        is_a_phrase = len(line.split()) > 2 and not counted_name(line).number
+        if not is_a_phrase and model_like_words(line) and _read_unknown_names(line, place=""):
+            return True
+    return False
 
 
-def read(ledger: Ledger) -> Iterator[Reading]:
-    ledger.matching(COUNTED_HEADER)
-    for number, line in ledger.lines():
-        place = f"{ledger.place}:{number}"
-        if readings := _row(line, place) or _unknown_names(line, place):
-            ledger.take(number)
+def read(lines: InputLines) -> Iterator[Reading]:
+    lines.take_matching(COUNTED_HEADER)
+    for number, line in lines.remaining():
+        place = f"{lines.place}:{number}"
+        if readings := _read_row(line, place) or _read_unknown_names(line, place):
+            lines.take(number)
             yield from readings
 
 
-def _row(line: str, place: str) -> list[Reading]:
+def _read_row(line: str, place: str) -> list[Reading]:
+    """Read `gpu[1-2] 8x A100`, `2x T4, 1x V100` or `NVIDIA L4, 8.9, 570.26`. Other lines give nothing."""
     if len(line) > MAX_LINE or line.lstrip().startswith("#"):
         return []
-    line = _BULLET.sub("", line, count=1) if _BULLET.match(line) else line
+    if bullet := _BULLET.match(line):
+        line = line[bullet.end() :]
     with at(place):
-        if (hosted := _HOST_AND_COUNT.match(line)) and not find(hosted[1]):
-            return [
-                seen._replace(host=host)
-                for host in expand(hosted[1])
-                for seen in _sightings(hosted[2], place)
-            ]
-        parts = counted_names(line)
-        counted = [name for name, number in parts if number is not None]
-        is_list = any(map(find, counted)) and all(name in counted or find(name) for name, _ in parts)
-        # `8 A100, 8.0` is a name and its capability, after uniq -c.
-        if is_list and not any(_CAPABILITY.fullmatch(part.name) for part in parts[1:]):
-            return list(_sightings(line, place))
-        return _by_shape(line, place)
+        match = _HOSTS_AND_GPUS.match(line)
+        if match and not find(match["hosts"]):
+            hosts = expand(match["hosts"])
+            records = _gpu_records(match["gpus"], place)
+            return [record._replace(host=host) for host in hosts for record in records]
+        if _is_counted_list(line):
+            return list(_gpu_records(line, place))
+        return _read_cells(line, place)
 
 
-def _by_shape(line: str, place: str) -> list[Reading]:
-    """With no header, each cell is known by its shape."""
-    cells = list(filter(known, cells_of(line, next((each for each in "\t;" if each in line), ","))))
-    first = counted_name(cells[0]) if cells else None
-    if first and first.number:
-        cells[0] = first.name
-    capabilities, drivers = (list(filter(shape.fullmatch, cells)) for shape in (_CAPABILITY, _DRIVER))
-    pci_ids = list(filter(None, map(pci_device, cells)))
-    words = [cell for cell in cells if len(cell) <= MAX_NAME_LENGTH and re.search("[A-Za-z]", cell)]
-    named = [
-        cell
-        for cell in words
-        if find(cell) or (_BRANDED.fullmatch(cell) and re.search(r"\d", cell) and cells[1:])
-    ]
-    if not (named or capabilities or pci_ids):
+def _is_counted_list(line: str) -> bool:
+    """Whether a line counts a known GPU, and each of its other parts has a count or is a known GPU."""
+    parts = counted_names(line)
+    # `8 A100, 8.0` is not a list. It is a name and its capability, after uniq -c.
+    if any(_CAPABILITY.fullmatch(part.name) for part in parts[1:]):
+        return False
+    with_counts = [part.name for part in parts if part.number is not None]
+    return any(map(find, with_counts)) and all(part.name in with_counts or find(part.name) for part in parts)
+
+
+def _read_cells(line: str, place: str) -> list[Reading]:
+    """Read a row that has no header. The shape of each cell tells what it holds."""
+    cells = [cell for cell in cells_of(line, first_delimiter(line, ("\t", ";"))) if stated(cell)]
+    if not cells:
         return []
-    # 700.00 is a power limit, except on a Jetson, which has a driver 580.00 and draws far less.
-    if not any(model and is_tegra(model.capability) for model in map(find, (*named, *capabilities))):
-        drivers = [cell for cell in drivers if not re.fullmatch(r"\d+[.,]00", cell)]
-    drivers = [cell for cell in drivers if cell.count(".") == 2] or drivers
-    explained = len(named) + len(capabilities) + len(drivers) + len(pci_ids) == len(cells)
-    from_nvidia_smi = ", " in line and all(map(_BRANDED.fullmatch, named))
-    strays = [cell for cell in words if named and cell not in named and _may_be_a_name(cell)]
-    if max(map(len, (named, capabilities, drivers))) > 1 or strays or not (explained or from_nvidia_smi):
+    first = counted_name(cells[0])
+    if first.number:
+        cells[0] = first.name
+    words = [cell for cell in cells if len(cell) <= MAX_NAME_LENGTH and re.search("[A-Za-z]", cell)]
+    names = [cell for cell in words if find(cell) or (len(cells) > 1 and _is_branded_model(cell))]
+    capabilities = [cell for cell in cells if _CAPABILITY.fullmatch(cell)]
+    pci_ids = [pci_id for pci_id in map(pci_device, cells) if pci_id]
+    if not (names or capabilities or pci_ids):
+        return []
+    is_jetson = any(model and is_tegra(model.capability) for model in map(find, names + capabilities))
+    drivers = _driver_cells(cells, is_jetson=is_jetson)
+
+    from_nvidia_smi = ", " in line and all(map(_BRANDED.fullmatch, names))
+    has_repeated_field = len(names) > 1 or len(capabilities) > 1 or len(drivers) > 1
+    has_second_name = bool(names) and any(cell not in names and _may_be_a_name(cell) for cell in words)
+    has_other_cells = len(names) + len(capabilities) + len(drivers) + len(pci_ids) != len(cells)
+    if has_repeated_field or has_second_name or (has_other_cells and not from_nvidia_smi):
         hint = "add a header line, such as host,gpu,count,driver; if there is one, give --column gpu=HEADER"
         return [ArchgenError("with no header, it is not clear what each column is", place=place, hint=hint)]
-    # Beside a capability, the one other word is the name even if the catalogue lacks it.
-    name = named[0] if named else words[0] if len(words) == 1 and capabilities and not pci_ids else ""
-    return [
-        GpuRecord(
-            name,
-            place,
-            gpus=(first and first.number) or 1,
-            capability=parse_capability(capabilities[0]) if capabilities else None,
-            driver=driver_in(drivers[0], place) if drivers else None,
-            pci_id=pci_ids[0] if pci_ids else "",
-            from_driver=from_nvidia_smi,
-        )
-    ]
+
+    if names:
+        name = names[0]
+    elif len(words) == 1 and capabilities and not pci_ids:
+        name = words[0]  # Beside a capability, the only word is the name, even if the catalogue lacks it.
+    else:
+        name = ""
+    record = GpuRecord(
+        name=name,
+        place=place,
+        gpus=first.number or 1,
+        capability=parse_capability(capabilities[0]) if capabilities else None,
+        driver=driver_in(drivers[0], place) if drivers else None,
+        pci_id=pci_ids[0] if pci_ids else "",
+        from_driver=from_nvidia_smi,
+    )
+    return [record]
 
 
-def _unknown_names(line: str, place: str) -> list[Reading]:
-    """In a list of names, what looks like one is one, even on the first line."""
+def _driver_cells(cells: list[str], *, is_jetson: bool) -> list[str]:
+    """Return the cells that look like a driver version. Versions with three parts are preferred."""
+    drivers = [cell for cell in cells if _DRIVER.fullmatch(cell)]
+    # 700.00 is a power limit, except on a Jetson, which has a driver 580.00 and draws far less.
+    if not is_jetson:
+        drivers = [cell for cell in drivers if not re.fullmatch(r"\d+[.,]00", cell)]
+    with_three_parts = [cell for cell in drivers if cell.count(".") == 2]
+    return with_three_parts or drivers
+
+
+def _read_unknown_names(line: str, place: str) -> list[Reading]:
+    """In a list of names, a line that looks like a GPU's name is taken for one, even the first line."""
     name = _BULLET.sub("", line, count=1).strip()
     if len(name) > MAX_NAME_LENGTH or re.search("^#|:", name) or len(name.split()) > 8:
         return []
-    is_name = model_like_words(name) or could_be_a_gpu(name) or is_another_makers(name)
-    return list(_sightings(name, place)) if is_name else []
+    if model_like_words(name) or could_be_a_gpu(name) or is_other_vendor(name):
+        return list(_gpu_records(name, place))
+    return []
 
 
-def _sightings(text: str, place: str) -> Iterator[GpuRecord]:
-    return (
-        GpuRecord(name, place, gpus=1 if number is None else number) for name, number in counted_names(text)
-    )
+def _gpu_records(text: str, place: str) -> list[GpuRecord]:
+    return [
+        GpuRecord(name=name, place=place, gpus=1 if count is None else count)
+        for name, count in counted_names(text)
+    ]
+
+
+def _is_branded_model(cell: str) -> bool:
+    return bool(_BRANDED.fullmatch(cell) and re.search(r"\d", cell))
 
 
 def _may_be_a_name(cell: str) -> bool:
-    """`H900` or `T4 (old)`, as against nvidia-smi's other fields: `P0`, `1410MHz`, a UUID."""
+    """True of `H900` and `T4 (old)`, and false of nvidia-smi's other fields: `P0`, `1410MHz`, a UUID."""
     return bool(re.match(r"(?!P\d+$)[A-Za-z]+ ?\d\w*(?: |$)", cell) and model_like_words(cell))

@@ -4,43 +4,52 @@ import re
 from collections.abc import Iterator
 
 from archgen._base.errors import CannotTellError
-from archgen._fleet.scan.importers.ledger import Ledger
+from archgen._fleet.scan.importers.input_lines import InputLines
 from archgen._fleet.scan.importers.nvidia_smi import LISTED
-from archgen._fleet.scan.records import GpuRecord, Note, Reading, driver_in
+from archgen._fleet.scan.records import GpuRecord, Reading, ScanWarning, driver_in
 
 REPORT = re.compile(r"(?m)^GPU models and configuration *:")
 
-# People paste it from any of these lines on.
+# People start their copy of the report at any of these lines.
 _STARTS = (
     re.compile("(?m)^Collecting environment information"),
     re.compile("(?m)^PyTorch version *:"),
     REPORT,
 )
-# Its fields, lscpu's, paths, packages; and the headings, variables and topology that vLLM's copy adds.
+# The lines of a report: its own fields, lscpu's fields, paths and packages. vLLM's version of the report
+# adds headings, environment variables and the GPUs' topology.
 _MEMBER = re.compile(
     r"\s|(?:[A-Z]|cuDNN|vLLM)[\w ()/.,+-]*:|\[(?:pip|conda)|/|[A-Z]:\\|=|\w+=|(?:GPU|NIC)\d+\s"
 )
 _NO_VALUE = re.compile(r"Could not collect|No CUDA|N/A")
 
 
-def read(ledger: Ledger) -> Iterator[Reading]:
-    text = ledger.text()
-    start = next(each for each in _STARTS if each.search(text))
-    for place, report in ledger.blocks(start, _MEMBER):
+def read(lines: InputLines) -> Iterator[Reading]:
+    text = lines.remaining_text()
+    start = next(pattern for pattern in _STARTS if pattern.search(text))
+    for place, report in lines.take_blocks(start, _MEMBER):
         models = _field("GPU models and configuration", report)
-        # One GPU is named in the field, and several in the lines below it.
+        # The field names one GPU itself. Several GPUs are listed in the lines below it.
         names = [models] if models else LISTED.findall(report)
         if models == "No CUDA":
-            yield Note("taken to have no GPU, as PyTorch finds none", place)
+            yield ScanWarning("taken to have no GPU, as PyTorch finds none", place)
         elif not names or _NO_VALUE.match(models):
             hint = "add the output of `nvidia-smi -L` or `lspci -nn` from that machine instead"
             yield CannotTellError("collect_env could not list the GPUs", place=place, hint=hint)
         else:
-            driver = _NO_VALUE.sub("", _field("Nvidia driver version", report))
-            system = re.search(r"\((\w+)\)$", _field("OS", report))
-            cpu = _field("Architecture", report) or (system[1] if system else "")
-            seen = GpuRecord("", place, driver=driver_in(driver, place), cpu=cpu, from_driver=True)
-            yield from (seen._replace(name=re.sub(r"^GPU \d+: ", "", name)) for name in names)
+            driver = driver_in(_NO_VALUE.sub("", _field("Nvidia driver version", report)), place)
+            cpu = _cpu(report)
+            for listed_name in names:
+                name = re.sub(r"^GPU \d+: ", "", listed_name)
+                yield GpuRecord(name=name, place=place, driver=driver, cpu=cpu, from_driver=True)
+
+
+def _cpu(report: str) -> str:
+    """Return the CPU from lscpu's field, or else from the end of `OS: Ubuntu 22.04 (x86_64)`."""
+    if architecture := _field("Architecture", report):
+        return architecture
+    match = re.search(r"\((\w+)\)$", _field("OS", report))
+    return match[1] if match else ""
 
 
 def _field(name: str, report: str) -> str:

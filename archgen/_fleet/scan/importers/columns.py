@@ -1,4 +1,4 @@
-"""Choose a table's columns: each only if its heading and its values agree, and no other competes."""
+"""Choose a table's columns. A column gets a role only if its heading and values fit, and no other's do."""
 
 import re
 import shlex
@@ -10,138 +10,187 @@ from archgen._base.errors import ArchgenError
 from archgen._base.phrases import listed, shortened
 from archgen._catalog.gpus import find
 from archgen._fleet.counts import count_in
+from archgen._fleet.scan.gpu_mentions import capabilities_in, is_other_vendor, model_like_words, names_a_model
 from archgen._fleet.scan.importers.headings import (
     HEADINGS,
     NUMBERED_GPU,
     PLAIN_GPU,
-    Answers,
-    Header,
+    ColumnChoices,
+    TableHeader,
     roles_of,
 )
-from archgen._fleet.scan.records import known
-from archgen._fleet.scan.signs import capabilities_in, is_another_makers, model_like_words, names_a_model
+from archgen._fleet.scan.records import stated
 from archgen._model.fleet import parse_cpu
 from archgen._model.versions import capability_in, parse_capability, parse_driver
 
-Columns = dict[str, int]  # the positions of those that describe one GPU of each row, by role
+# The positions of the columns that together describe one GPU in each row, by role.
+ColumnSet = dict[str, int]
 
-_OF_THE_HOST = ("host", "hosts_counted", "driver", "cpu")  # and so of each of its GPU columns
-_NOT_TODAY = re.compile(r"\b(target|planned|future|desired|required|recommended|min|minimum|new|old)\b")
-_WHERE_A10_IS_NO_GPU = re.compile(r"\b(rack|room|row|bay|site|location|building|cabinet|tag|serial|id)\b")
+# These roles describe the host, so one such column serves all of a row's GPU columns.
+_HOST_ROLES = ("host", "hosts_counted", "driver", "cpu")
+_NOT_CURRENT = re.compile(r"\b(target|planned|future|desired|required|recommended|min|minimum|new|old)\b")
+# Under these headings, a value such as A10 is a label and not a GPU.
+_LOCATION_OR_ID = re.compile(r"\b(rack|room|row|bay|site|location|building|cabinet|tag|serial|id)\b")
+_SPELLED_OUT_CAPABILITY = re.compile(r"(?i)\d\d?[.,]\d|sm_?\d+")
 
 
-class _Column(NamedTuple):
+class _TableColumn(NamedTuple):
     position: int
-    title: str  # as written
-    heading: str
+    title: str  # The header's cell, as written.
+    heading: str  # The title, in plain lower-case words.
     cells: tuple[str, ...]
-    values: tuple[str, ...]  # each once, and none blank
+    values: tuple[str, ...]  # The distinct cells that are not blank.
 
     @property
     def roles(self) -> dict[str, int]:
         return roles_of(self.heading)
 
-    def all(self, test: Callable[[str], object]) -> bool:
+    def all_values(self, test: Callable[[str], object]) -> bool:
+        """Whether the column has values, and all of them pass the test."""
         return bool(self.values) and all(map(test, self.values))
 
-    def is_numbers(self) -> bool:
-        """As against names, which 4090 is too, except under `Total GPUs`."""
-        counts = "count" in self.roles and not PLAIN_GPU.fullmatch(self.heading)
-        return self.all(re.compile(r"\d+" if counts else r"\d{1,3}").fullmatch)
+    def holds_numbers(self) -> bool:
+        """Whether the values are numbers and not names. 4090 is a name, except under, say, `Total GPUs`."""
+        is_headed_as_count = "count" in self.roles and not PLAIN_GPU.fullmatch(self.heading)
+        number = re.compile(r"\d+" if is_headed_as_count else r"\d{1,3}")
+        return self.all_values(number.fullmatch)
 
 
-def choose_columns(header: Header, rows: list[list[str]], answers: Answers) -> list[Columns]:
-    """One set of columns, unless there is a second GPU column."""
-    every = [_column(position, header, rows) for position in range(len(header.cells))]
-    said = {role: answers.columns(role, header) for role in HEADINGS}
-    taken = {position for positions in said.values() for position in positions or ()}
-    sets, gpus = list[Columns](), list[_Column]()
-    for role, positions in said.items():
-        free = [column for column in every if column.position not in taken]
-        if positions is not None:
-            options = [every[position] for position in positions]
+def choose_columns(header: TableHeader, rows: list[list[str]], choices: ColumnChoices) -> list[ColumnSet]:
+    """Return a set of columns for each GPU column of the table, or one set if it has no such column."""
+    columns = [_column(position, header, rows) for position in range(len(header.cells))]
+    chosen_by_user = {role: choices.positions(role, header) for role in HEADINGS}
+    taken: set[int] = set()
+    for positions in chosen_by_user.values():
+        taken.update(positions or ())
+
+    column_sets: list[ColumnSet] = []
+    gpu_columns: list[_TableColumn] = []
+    for role, positions in chosen_by_user.items():  # "gpu" is the first role.
+        if positions is None:
+            free = [column for column in columns if column.position not in taken]
+            candidates = _candidates(role, free, gpu_columns)
         else:
-            options = _gpu_columns(free) if role == "gpu" else _agreeing(role, free, gpus)
-            if role in ("gpu", "driver") and len(options) == 1 and _NOT_TODAY.search(options[0].heading):
-                raise _question(role, options, f"may not be today's {role}")
+            candidates = [columns[position] for position in positions]
+        taken.update(column.position for column in candidates)
+
         if role == "gpu":
-            gpus, sets = options, [{role: column.position} for column in options] or [{}]
-        elif len(options) == len(gpus) > 1:  # each GPU column has its own
-            for columns, option in zip(sets, options, strict=True):
-                columns[role] = option.position
-        elif len({option.cells for option in options}) > 1:
-            raise _question(role, options, f"could each be the {role}")
-        elif options:
-            for columns in sets if role in _OF_THE_HOST else sets[:1]:
-                columns[role] = options[0].position
-        taken.update(option.position for option in options)
-    if not sets[0].keys() & {"gpu", "capability", "pci_id"}:
+            gpu_columns = candidates
+            column_sets = [{"gpu": column.position} for column in candidates] or [{}]
+        elif len(gpu_columns) > 1 and len(candidates) == len(gpu_columns):
+            # Each GPU column has a column of its own for this role.
+            for column_set, column in zip(column_sets, candidates, strict=True):
+                column_set[role] = column.position
+        elif len({column.cells for column in candidates}) > 1:
+            raise _unclear_columns(role, candidates, f"could each be the {role}")
+        elif candidates:
+            sets_served = column_sets if role in _HOST_ROLES else column_sets[:1]
+            for column_set in sets_served:
+                column_set[role] = candidates[0].position
+
+    if column_sets[0].keys().isdisjoint({"gpu", "capability", "pci_id"}):
         raise ArchgenError("no column names the GPU", hint="say which does, with --column gpu=HEADER")
-    return sets
+    return column_sets
 
 
-def _column(position: int, header: Header, rows: list[list[str]]) -> _Column:
-    cells = tuple(known(row[position]) if position < len(row) else "" for row in rows)
-    values = tuple(filter(None, dict.fromkeys(cells)))
-    return _Column(position, header.cells[position], header.headings[position], cells, values)
+def _column(position: int, header: TableHeader, rows: list[list[str]]) -> _TableColumn:
+    cells = tuple(stated(row[position]) if position < len(row) else "" for row in rows)
+    return _TableColumn(
+        position=position,
+        title=header.cells[position],
+        heading=header.headings[position],
+        cells=cells,
+        values=tuple(cell for cell in dict.fromkeys(cells) if cell),
+    )
 
 
-def _gpu_columns(free: list[_Column]) -> list[_Column]:
-    headed = [column for column in free if "gpu" in column.roles and not column.is_numbers()]
+def _candidates(role: str, free: list[_TableColumn], gpu_columns: list[_TableColumn]) -> list[_TableColumn]:
+    """Return the columns that could have a role for which the user chose none."""
+    candidates = _gpu_columns(free) if role == "gpu" else _best_fitting(role, free, gpu_columns)
+    if role in ("gpu", "driver") and len(candidates) == 1 and _NOT_CURRENT.search(candidates[0].heading):
+        raise _unclear_columns(role, candidates, f"may not be today's {role}")
+    return candidates
+
+
+def _gpu_columns(free: list[_TableColumn]) -> list[_TableColumn]:
+    headed = [column for column in free if "gpu" in column.roles and not column.holds_numbers()]
     if not headed:
         return []
+    # The main column is one that names a known GPU, and then the one with the least vague heading.
     main = max(headed, key=lambda column: (any(map(capabilities_in, column.values)), -column.roles["gpu"]))
     # `GPU 2` and `Accelerator` beside `GPU` are more cards. `Planned GPU` or `Slot 2` may be anything.
-    own = [each for each in headed if each.heading == main.heading or NUMBERED_GPU.fullmatch(each.heading)]
-    rivals = [each for each in free if each not in own and _names_other_gpus(each, main)]
-    if rivals and not all(PLAIN_GPU.fullmatch(each.heading) for each in (main, *rivals)):
-        raise _question("gpu", sorted([main, *rivals]), "each name GPUs")
-    return sorted(own + rivals)
+    certain = [
+        column
+        for column in headed
+        if column.heading == main.heading or NUMBERED_GPU.fullmatch(column.heading)
+    ]
+    others = [column for column in free if column not in certain and _names_other_gpus(column, main)]
+    if others and not all(PLAIN_GPU.fullmatch(column.heading) for column in (main, *others)):
+        raise _unclear_columns("gpu", sorted([main, *others]), "each name GPUs")
+    return sorted(certain + others)
 
 
-def _names_other_gpus(column: _Column, main: _Column) -> bool:
-    is_headed = column.roles.get("gpu") == 0 and not column.is_numbers()
-    if "gpu" not in column.roles and (column.roles or _WHERE_A10_IS_NO_GPU.search(column.heading)):
+def _names_other_gpus(column: _TableColumn, main: _TableColumn) -> bool:
+    """Whether, in some row, a column names a GPU that the main GPU column does not."""
+    if "gpu" not in column.roles and (column.roles or _LOCATION_OR_ID.search(column.heading)):
         return False
-    for cell, beside in set(zip(column.cells, main.cells, strict=True)):
-        if is_headed and not capabilities_in(cell):  # perhaps one that the catalogue lacks
-            if cell != beside and model_like_words(cell) and not is_another_makers(cell):
+    has_clear_heading = column.roles.get("gpu") == 0 and not column.holds_numbers()
+    for cell, main_cell in set(zip(column.cells, main.cells, strict=True)):
+        if has_clear_heading and not capabilities_in(cell):
+            # The cell may name a GPU that the catalogue lacks.
+            if cell != main_cell and model_like_words(cell) and not is_other_vendor(cell):
                 return True
-        elif (is_headed or names_a_model(cell)) and capabilities_in(cell) - capabilities_in(beside):
+        elif (has_clear_heading or names_a_model(cell)) and capabilities_in(cell) - capabilities_in(
+            main_cell
+        ):
             return True
     return False
 
 
-def _agreeing(role: str, free: list[_Column], gpus: list[_Column]) -> list[_Column]:
-    """The surest of the columns whose heading and values both suit the role."""
+def _best_fitting(role: str, free: list[_TableColumn], gpu_columns: list[_TableColumn]) -> list[_TableColumn]:
+    """Of the columns whose heading and values both fit a role, return those with the least vague heading."""
     headed = [column for column in free if role in column.roles and column.values]
-    fitting = [column for column in headed if _fits(role, column, gpus)]
+    fitting = [column for column in headed if _values_fit(role, column, gpu_columns)]
     if headed and not fitting and role in ("count", "driver"):
         values = listed(map(shortened, headed[0].values), 3)
-        raise _question(role, headed[:1], f"holds {values}, which may not be the {role}")
-    surest = min((column.roles[role] for column in fitting), default=0)
-    # An empty column keeps its place, so that each of several GPU columns finds its own.
-    empty = [column for column in free if gpus[1:] and column.roles.get(role) == surest and not column.values]
-    return sorted(empty + [column for column in fitting if column.roles[role] == surest])
+        raise _unclear_columns(role, headed[:1], f"holds {values}, which may not be the {role}")
+    vagueness = min((column.roles[role] for column in fitting), default=0)
+    best = [column for column in fitting if column.roles[role] == vagueness]
+    if len(gpu_columns) > 1:
+        # Empty columns are included, so that each GPU column is paired with the column that is its own.
+        best += [column for column in free if column.roles.get(role) == vagueness and not column.values]
+    return sorted(best)
 
 
-def _fits(role: str, column: _Column, gpus: list[_Column]) -> bool:
-    is_vague = column.roles[role] == len(HEADINGS[role]) - 1
-    if role in ("host", "hosts_counted"):
-        return column.is_numbers() == (role == "hosts_counted")
+def _values_fit(role: str, column: _TableColumn, gpu_columns: list[_TableColumn]) -> bool:
+    has_vaguest_heading = column.roles[role] == len(HEADINGS[role]) - 1
+    if role == "host":
+        return not column.holds_numbers()
+    if role == "hosts_counted":
+        return column.holds_numbers()
     if role == "count":
         counts = [count_in(cell) for cell in column.cells if cell]
-        if is_vague and "number" in column.heading:  # 0, or 1 and then 2, is a card's index
+        if has_vaguest_heading and "number" in column.heading:
+            # A column that holds 0, or 1 and then 2, is the index of a card.
             return None not in counts and 0 not in counts and (1, 2) not in pairwise(counts)
         return any(count is not None for count in counts)
-    if role == "capability" and is_vague and gpus:  # `SM` may count multiprocessors, and `Cap` be memory
-        pairs = set(zip(column.cells, map(find, gpus[0].cells), strict=True))
-        agrees = all(capability_in(cell) == model.capability for cell, model in pairs if cell and model)
-        is_spelled_out = column.all(re.compile(r"(?i)\d\d?[.,]\d|sm_?\d+").fullmatch)
-        return is_spelled_out or (agrees and column.all(lambda cell: _parses(parse_capability, cell)))
+    if role == "capability" and has_vaguest_heading and gpu_columns:
+        return _holds_capabilities(column, gpu_columns[0])
     if role == "cpu":
-        return column.all(lambda cell: _parses(parse_cpu, cell))
-    return role != "driver" or any(_parses(parse_driver, cell) for cell in column.values)
+        return column.all_values(lambda cell: _parses(parse_cpu, cell))
+    if role == "driver":
+        return any(_parses(parse_driver, cell) for cell in column.values)
+    return True
+
+
+def _holds_capabilities(column: _TableColumn, gpu_column: _TableColumn) -> bool:
+    """Check the values, because `SM` may count multiprocessors, and `Cap` may be the memory's capacity."""
+    if column.all_values(_SPELLED_OUT_CAPABILITY.fullmatch):
+        return True
+    for cell, model in set(zip(column.cells, map(find, gpu_column.cells), strict=True)):
+        if cell and model and capability_in(cell) != model.capability:
+            return False
+    return column.all_values(lambda cell: _parses(parse_capability, cell))
 
 
 def _parses(parse: Callable[[str], object], cell: str) -> bool:
@@ -151,9 +200,10 @@ def _parses(parse: Callable[[str], object], cell: str) -> bool:
         return False
 
 
-def _question(role: str, options: Sequence[_Column], trouble: str) -> ArchgenError:
-    titles = " and ".join(f"'{column.title}'" for column in options)
-    answers = " or ".join(f"--column {shlex.quote(f'{role}={column.title}')}" for column in options)
-    other = "repeat it to read several" if role == "gpu" else f"--column {role}=none reads none"
-    fact = f"the {'columns' if options[1:] else 'column'} {titles} {trouble}"
-    return ArchgenError(fact, hint=f"answer with {answers}; {other}")
+def _unclear_columns(role: str, columns: Sequence[_TableColumn], predicate: str) -> ArchgenError:
+    """Return the error that asks the user for `--column`. `predicate` ends its sentence."""
+    noun = "columns" if len(columns) > 1 else "column"
+    titles = " and ".join(f"'{column.title}'" for column in columns)
+    options = " or ".join("--column " + shlex.quote(f"{role}={column.title}") for column in columns)
+    alternative = "repeat it to read several" if role == "gpu" else f"--column {role}=none reads none"
+    return ArchgenError(f"the {noun} {titles} {predicate}", hint=f"answer with {options}; {alternative}")

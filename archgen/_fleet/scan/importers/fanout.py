@@ -4,74 +4,89 @@ import re
 from typing import NamedTuple
 
 _HOSTS = r"[\w.\[][\w.@,/\[\]-]*"
-_ANSIBLE = re.compile(
-    rf"(?m)^({_HOSTS}) \| (CHANGED|SUCCESS|FAILED|UNREACHABLE|SKIPPED)(!)?(?: \| rc=(-?\d+))?(.*)"
+_ANSIBLE_HEADING = re.compile(
+    rf"(?m)^(?P<hosts>{_HOSTS}) \| (?P<status>CHANGED|SUCCESS|FAILED|UNREACHABLE|SKIPPED)(?P<no_output>!)?"
+    r"(?: \| rc=(?P<exit_code>-?\d+))?(?P<tail>.*)"
 )
-_GATHERED = re.compile(rf"(?m)^-{{10,}} *\n+({_HOSTS})(?: \(\d+\))? *\n+-{{10,}} *$")
-_FAILURE = re.compile(rf"(?m)^(?:clush|pdsh@\S+): ({_HOSTS})(?: \(\d+\))?: (.*)")
-_PREFIXED = re.compile(rf"(?!CLUSTER: )({_HOSTS}):(?: (?!\d+\s*$)|$)")  # `A100: 8` is a count
-_LOCAL_PREFIXES = ("bash", "sh", "zsh", "ssh", "nvidia-smi", "warning", "[warning]")
+# `clush -b` and dshbak gather equal replies under a host range, between two lines of dashes.
+_GATHERED_HEADING = re.compile(rf"(?m)^-{{10,}} *\n+({_HOSTS})(?: \(\d+\))? *\n+-{{10,}} *$")
+_FAILURE = re.compile(rf"(?m)^(?:clush|pdsh@\S+): (?P<hosts>{_HOSTS})(?: \(\d+\))?: (?P<message>.*)")
+# In `A100: 8`, the prefix is not a host: the line is a GPU and its count.
+_HOST_PREFIX = re.compile(rf"(?!CLUSTER: )({_HOSTS}):(?: (?!\d+\s*$)|$)")
+_NOT_HOSTS = ("bash", "sh", "zsh", "ssh", "nvidia-smi", "warning", "[warning]")
+_STDERR = re.compile(r"ssh:|Connection|denied|not found")
 # From 2.19, ansible explains a failure once, above the first of the hosts that had it.
 _EXPLANATION = re.compile(r"\[ERROR\]: (?:Task failed|Failed to connect)")
-_NOT_STARTED = re.compile(r"rc=2 >>\s+Error executing command\.")
+_COMMAND_NOT_STARTED = re.compile(r"rc=2 >>\s+Error executing command\.")
 
 
-class Reply(NamedTuple):
-    lines: list[str]
-    failures: list[str]
+class HostReply(NamedTuple):
+    lines: list[str]  # What the host printed.
+    failures: list[str]  # What went wrong, according to the tool that asked the host.
 
 
 def has_headings(text: str) -> bool:
-    return bool(_ANSIBLE.search(text) or _GATHERED.search(text) or _FAILURE.search(text))
+    """Whether the text has a line that ansible, clush, pdsh or dshbak prints about a host."""
+    return bool(_ANSIBLE_HEADING.search(text) or _GATHERED_HEADING.search(text) or _FAILURE.search(text))
 
 
 def has_prefixes(text: str) -> bool:
+    """Whether at least half of the lines start with `HOST: `."""
+    is_prefixed = [bool(_host_prefix(line)) for line in text[:100_000].split("\n") if line.strip()]
     # A title such as "Inventory: March" has a prefix too, but the lines under it have none.
-    prefixed = [bool(_host_of(line)) for line in text[:100_000].split("\n") if line.strip()]
-    return any(prefixed) and sum(prefixed) * 2 >= len(prefixed) and any(prefixed[len(prefixed) // 2 :])
+    second_half = is_prefixed[len(is_prefixed) // 2 :]
+    return any(second_half) and is_prefixed.count(True) >= is_prefixed.count(False)
 
 
-def replies(text: str) -> dict[str, Reply]:
-    """By host range. What no host said is under the empty name."""
-    found: dict[str, Reply] = {}
+def split_replies(text: str) -> dict[str, HostReply]:
+    """Return the replies by host range. Lines that came from no host are under the empty name."""
+    replies: dict[str, HostReply] = {}
 
-    def reply(hosts: str) -> Reply:
-        return found.setdefault(hosts, Reply([], []))
+    def reply_of(hosts: str) -> HostReply:
+        return replies.setdefault(hosts, HostReply(lines=[], failures=[]))
 
-    # A gathered block's three heading lines become one, in ansible's form.
-    text = _GATHERED.sub(r"\1 | SUCCESS", text)
-    if missing := re.search(r"\[Errno 2\] No such file or directory: \S+", text):
-        text = _NOT_STARTED.sub(lambda _: f"rc=2 >>\n{missing[0]}", text)
-    current: Reply | None = None
+    # The three lines of a gathered heading become one line, in ansible's form.
+    text = _GATHERED_HEADING.sub(r"\1 | SUCCESS", text)
+    # Ansible says only once why a command did not start, so the reason is copied into each such reply.
+    if missing_file := re.search(r"\[Errno 2\] No such file or directory: \S+", text):
+        text = _COMMAND_NOT_STARTED.sub(lambda _: f"rc=2 >>\n{missing_file[0]}", text)
+
+    current: HostReply | None = None  # The reply under the last heading.
     explanation: list[str] = []
     for line in filter(str.strip, text.split("\n")):
         if failure := _FAILURE.match(line):
-            reply(failure[1]).failures.append(failure[2])
-        elif heading := _ANSIBLE.match(line):
-            hosts, status, no_output, code, rest = heading.groups()
-            current, explanation = reply(hosts), []
-            if no_output or status == "SKIPPED":
-                current.failures.append(status.lower())
-                current = Reply([], [])  # what follows is ansible's JSON, not the host's
-            elif code and int(code):
-                current.failures.append(f"exit code {code}")
-            if "(stdout)" in rest:  # ansible -o
-                current.lines.extend(re.split(r"\\n| \(stderr\) ", rest.partition("(stdout)")[2].strip()))
+            reply_of(failure["hosts"]).failures.append(failure["message"])
+        elif heading := _ANSIBLE_HEADING.match(line):
+            current = _start_reply(heading, reply_of(heading["hosts"]))
+            explanation = []
         elif explanation or _EXPLANATION.match(line):
             explanation.append(line)
-        elif (hosts := _host_of(line)) and re.search(r"ssh:|Connection|denied|not found", line):
-            reply(hosts).lines.append(line[len(hosts) + 2 :])  # clush -b leaves stderr ungathered
+        # A prefix counts under a heading only on an error message, as `clush -b` does not gather stderr.
+        elif (hosts := _host_prefix(line)) and (current is None or _STDERR.search(line)):
+            reply_of(hosts).lines.append(line[len(f"{hosts}: ") :])
         elif current is not None:
             current.lines.append(line)
-        elif hosts := _host_of(line):
-            reply(hosts).lines.append(line[len(hosts) + 2 :])
         else:
-            reply("").lines.append(line)
-    if explanation:  # of a host that the text lacks
-        reply("").lines.extend(explanation)
-    return found
+            reply_of("").lines.append(line)
+    if explanation:  # No heading followed it, so it is about a host that the text lacks.
+        reply_of("").lines.extend(explanation)
+    return replies
 
 
-def _host_of(line: str) -> str:
-    match = _PREFIXED.match(line)
-    return match[1] if match and match[1].lower() not in _LOCAL_PREFIXES else ""
+def _start_reply(heading: re.Match[str], reply: HostReply) -> HostReply:
+    """Add what ansible's heading says to a reply, and return the reply that the next lines belong to."""
+    if heading["no_output"] or heading["status"] == "SKIPPED":
+        reply.failures.append(heading["status"].lower())
+        # The next lines are ansible's JSON and not the host's output, so they go to a reply that is dropped.
+        reply = HostReply(lines=[], failures=[])
+    elif heading["exit_code"] and int(heading["exit_code"]) != 0:
+        reply.failures.append(f"exit code {heading['exit_code']}")
+    if "(stdout)" in heading["tail"]:  # `ansible -o` puts all of the output on the heading's line.
+        output = heading["tail"].partition("(stdout)")[2].strip()
+        reply.lines.extend(re.split(r"\\n| \(stderr\) ", output))
+    return reply
+
+
+def _host_prefix(line: str) -> str:
+    match = _HOST_PREFIX.match(line)
+    return match[1] if match and match[1].lower() not in _NOT_HOSTS else ""

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 
+from archgen._fleet.scan.importers.input_lines import InputLines
 from archgen._fleet.scan.importers.kubernetes import read_node
-from archgen._fleet.scan.importers.ledger import Ledger
 from archgen._fleet.scan.records import Reading
 
 DESCRIPTION = re.compile(r"(?m)^Name: +\S+\s+^Roles?: ")
 LABEL_TABLE = re.compile(r"(?m)^NAME +STATUS .* LABELS *$")
 
-_LABELLED_ROW = re.compile(r"\s*(\S+) .* (\S+=\S*)\s*$")
+_LABELLED_ROW = re.compile(r"\s*(?P<name>\S+) .* (?P<labels>\S+=\S*)\s*$")
 _SECTION = re.compile(
     r"\s|(?:Roles?|Labels|Annotations|CreationTimestamp|Taints|Unschedulable|Lease|Conditions|Addresses|Phase"
     r"|Capacity|Allocatable|System Info|PodCIDRs?|ProviderID|ExternalID|Non-terminated Pods|Pods"
@@ -18,36 +18,41 @@ _SECTION = re.compile(
 )
 
 
-def read_descriptions(ledger: Ledger) -> Iterator[Reading]:
-    for place, block in ledger.blocks(re.compile("Name: "), _SECTION):
+def read_descriptions(lines: InputLines) -> Iterator[Reading]:
+    """Read `kubectl describe nodes`, by giving each node the shape that it has in JSON."""
+    for place, block in lines.take_blocks(re.compile("Name: "), _SECTION):
         sections = dict(re.findall(r"(?m)^(\S[^:\n]*):(.*(?:\n[ \t].*)*)", block))
-        labels, capacity, allocatable, system, taints = (
-            sections.get(key, "") for key in ("Labels", "Capacity", "Allocatable", "System Info", "Taints")
-        )
+        labels = _labels(sections.get("Labels", "").split())
+        taints = [{"key": re.split("[=:]", taint)[0]} for taint in sections.get("Taints", "").split()]
+        system_info = _fields(sections.get("System Info", ""))
         node = {
-            "metadata": {"name": sections["Name"], "labels": _labels(labels.split())},
-            "spec": {
-                "providerID": sections.get("ProviderID"),
-                "taints": [{"key": re.split("[=:]", taint)[0]} for taint in taints.split()],
-            },
+            "metadata": {"name": sections["Name"], "labels": labels},
+            "spec": {"providerID": sections.get("ProviderID"), "taints": taints},
             "status": {
-                "capacity": _pairs(capacity),
-                "allocatable": _pairs(allocatable),
-                "nodeInfo": {"architecture": _pairs(system).get("Architecture")},
+                "capacity": _fields(sections.get("Capacity", "")),
+                "allocatable": _fields(sections.get("Allocatable", "")),
+                "nodeInfo": {"architecture": system_info.get("Architecture")},
             },
         }
         yield from read_node(node, place)
 
 
-def read_label_table(ledger: Ledger) -> Iterator[Reading]:
-    ledger.matching(LABEL_TABLE)
-    for place, row in ledger.matching(_LABELLED_ROW):
-        yield from read_node({"metadata": {"name": row[1], "labels": _labels(row[2].split(","))}}, place)
+def read_label_table(lines: InputLines) -> Iterator[Reading]:
+    """Read `kubectl get nodes --show-labels`."""
+    lines.take_matching(LABEL_TABLE)
+    for place, row in lines.take_matching(_LABELLED_ROW):
+        labels = _labels(row["labels"].split(","))
+        yield from read_node({"metadata": {"name": row["name"], "labels": labels}}, place)
 
 
 def _labels(pairs: list[str]) -> dict[str, str]:
-    return dict(pair.partition("=")[::2] for pair in pairs)
+    labels = {}
+    for pair in pairs:
+        key, _, value = pair.partition("=")
+        labels[key] = value
+    return labels
 
 
-def _pairs(section: str) -> dict[str, str]:
+def _fields(section: str) -> dict[str, str]:
+    """Return the `key: value` pairs in a section."""
     return dict(re.findall(r"(?<!\S)(\S+): +(\S+)", section))

@@ -1,15 +1,15 @@
 """Output that does not say which GPUs there are, or that archgen does not read: say what to run instead."""
 
 import re
-from collections.abc import Iterator
 
 from archgen._base.errors import ArchgenError
-from archgen._fleet.scan.importers.ledger import Ledger
+from archgen._fleet.scan.importers.input_lines import InputLines
 from archgen._fleet.scan.records import Reading
 
 _ASK_THE_HOSTS = "run `archgen scan --hosts 'node[01-64]'`, or scan what `pdsh -w NODES nvidia-smi -L` prints"
 _SINFO = "run `sinfo -o '%N %G' | archgen scan -`"
-_TOOLS = (  # its first lines, what is wrong, what to run
+# For each tool: a pattern for the start of its output, what is wrong, and what to run instead.
+_TOOLS = (
     (r"^(?!.*(?:GRES|GPU))(?=.*\bNODELIST\b).*\bPARTITION\b", "this Slurm listing names no GPUs", _SINFO),
     (
         r"^NAME +STATUS +ROLES +AGE +VERSION(?: .*CONTAINER-RUNTIME)? *$",
@@ -32,14 +32,17 @@ _TOOLS = (  # its first lines, what is wrong, what to run
 )
 
 
-def command_instead(text: str) -> tuple[str, str] | None:
-    start = text[:10_000]
-    return next(
-        ((fact, run) for pattern, fact, run in _TOOLS if re.search(pattern, start, re.MULTILINE)), None
-    )
+def recognise(text: str) -> ArchgenError | None:
+    """Return the error for a text that is the output of one of these tools."""
+    for pattern, fact, hint in _TOOLS:
+        if re.search(pattern, text[:10_000], re.MULTILINE):
+            return ArchgenError(fact, hint=hint)
+    return None
 
 
-def refuse(ledger: Ledger) -> Iterator[Reading]:
-    if found := command_instead(ledger.text()):
-        raise ArchgenError(found[0], place=ledger.place, hint=found[1])
-    return iter(())
+def refuse(lines: InputLines) -> list[Reading]:
+    """Raise the error for the tool whose output this is, so that no other importer reads it."""
+    if error := recognise(lines.remaining_text()):
+        error.place = lines.place
+        raise error
+    return []

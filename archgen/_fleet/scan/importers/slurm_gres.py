@@ -6,15 +6,19 @@ from typing import NamedTuple
 
 from archgen._base.errors import ArchgenError, at
 from archgen._fleet.hosts import expand
+from archgen._fleet.scan.gpu_mentions import catalogue_words
 from archgen._fleet.scan.mig import whole_gpus
-from archgen._fleet.scan.records import GpuRecord, Reading, known, unnamed
-from archgen._fleet.scan.signs import catalogue_words
+from archgen._fleet.scan.records import GpuRecord, Reading, stated, unnamed_gpu
 
-_GPU = re.compile(r"gpu(?::(?!no_consume)([^:]+))?(?::no_consume)?:([0-9]{1,6})")
-_SHARES_A_GPU = re.compile(r"(?:shard|mps)\b|(?!no)\w*gpu|nvidia")
+_GPU = re.compile(r"gpu(?::(?!no_consume)(?P<type>[^:]+))?(?::no_consume)?:(?P<count>[0-9]{1,6})")
+_SUGGESTS_A_GPU = re.compile(r"(?:shard|mps)\b|(?!no)\w*gpu|nvidia")
+# The sockets or indexes after a resource, as in `(S:0-1)`, and the prefix `gres:` or `gres/`.
+_DECORATION = re.compile(r"\((?:s|idx):[^()]*\)|gres[:/]")
 
 
-class Nodes(NamedTuple):
+class SlurmNodes(NamedTuple):
+    """A range of hosts with equal resources. `gres` and `features` are lists with commas, as in Slurm."""
+
     hosts: str
     gres: str
     place: str
@@ -23,57 +27,93 @@ class Nodes(NamedTuple):
     cluster: str = ""
 
 
-class Site:
-    """Remembers what was listed: a node appears once for each of its partitions."""
+class SlurmSite:
+    """Counts each node's resources once, though Slurm lists a node once for each of its partitions."""
 
     def __init__(self) -> None:
-        self._listed: set[tuple[str, str]] = set()
-        self._cluster_of: dict[str, str] = {}
+        self._counted: set[tuple[str, str]] = set()  # A host and one of its resources.
+        self._first_cluster: dict[str, str] = {}  # By host name.
 
-    def gpus(self, nodes: Nodes) -> Iterator[Reading]:
-        for entry, reading in _entries(nodes):
+    def read(self, nodes: SlurmNodes) -> Iterator[Reading]:
+        """Yield the GPUs of these nodes that have not been counted yet."""
+        for resource, reading in _read_resources(nodes):
             if not isinstance(reading, GpuRecord):
                 yield reading
                 continue
             with at(nodes.place):
-                hosts = [self._own_name(host, nodes.cluster) for host in expand(nodes.hosts)]
-            fresh = [host for host in hosts if (host, entry) not in self._listed]
-            self._listed.update((host, entry) for host in fresh)
-            yield from (reading._replace(host=host) for host in (fresh if hosts else [""]))
+                hosts = [self._unique_name(host, nodes.cluster) for host in expand(nodes.hosts)]
+            if not hosts:
+                yield reading
+            new_hosts = [host for host in hosts if (host, resource) not in self._counted]
+            for host in new_hosts:
+                self._counted.add((host, resource))
+                yield reading._replace(host=host)
 
-    def _own_name(self, host: str, cluster: str) -> str:
-        """Two clusters may each have a node01."""
-        return host if self._cluster_of.setdefault(host, cluster) == cluster else f"{host}.{cluster}"
+    def _unique_name(self, host: str, cluster: str) -> str:
+        """Two clusters may each have a node01. The later one is called `node01.CLUSTER`."""
+        first_cluster = self._first_cluster.setdefault(host, cluster)
+        return host if cluster == first_cluster else f"{host}.{cluster}"
 
 
-def _entries(nodes: Nodes) -> Iterator[tuple[str, Reading]]:
-    entries = re.sub(r"\((?:s|idx):[^()]*\)|gres[:/]", "", known(nodes.gres).lower()).split(",")
-    features = [each for each in known(nodes.features).split(",") if re.search("[A-Za-z]", each)]
-    # What may be the start of `gpu:` counts, so that a cut entry is noticed.
-    gpus = [each for each in entries if each and (each.startswith("gpu:") or "gpu".startswith(each))]
-    for entry in gpus:
-        match = _GPU.fullmatch(entry)
+def _read_resources(nodes: SlurmNodes) -> Iterator[tuple[str, Reading]]:
+    """Yield each resource or feature that stands for GPUs, with an error or a record that has no host."""
+    resources = _DECORATION.sub("", stated(nodes.gres).lower()).split(",")
+    features = [feature for feature in stated(nodes.features).split(",") if re.search("[A-Za-z]", feature)]
+    gpu_resources = [resource for resource in resources if _is_gpu_resource(resource)]
+    for resource in gpu_resources:
+        match = _GPU.fullmatch(resource)
         if match is None:
             hint = "sinfo cuts long fields without a mark; run `sinfo -o '%N %G'`, with no widths"
-            yield entry, ArchgenError(f"'{entry}' looks cut short", place=nodes.place, hint=hint)
+            yield resource, ArchgenError(f"'{resource}' looks cut short", place=nodes.place, hint=hint)
             continue
+        gpu_type = match["type"] or ""
         # A feature may complete a vague type, as `rtx a6000`. With two kinds of GPU, it could mean either.
-        fuller = tuple(f"{match[1] or ''} {feature}".strip() for feature in ([] if gpus[1:] else features))
-        name = match[1] or "gpu"
-        count = whole_gpus(name, int(match[2]))
-        yield entry, GpuRecord(name, nodes.place, gpus=count, fuller_names=fuller, cpu=nodes.cpu)
+        fuller_names = []
+        if len(gpu_resources) == 1:
+            fuller_names = [f"{gpu_type} {feature}".strip() for feature in features]
+        record = GpuRecord(
+            name=gpu_type or "gpu",
+            place=nodes.place,
+            gpus=whole_gpus(gpu_type, int(match["count"])),
+            fuller_names=tuple(fuller_names),
+            cpu=nodes.cpu,
+        )
+        yield resource, record
 
-    # A site may call its GPUs by a resource of its own, offer only shares of them, or just mark the node.
-    others = [
-        re.sub(r":[\d.]+[kmg]?$", "", each) for each in entries if each not in gpus and each[-2:] != ":0"
+    for mention in _other_gpu_mentions(resources, gpu_resources, features):
+        record = unnamed_gpu(mention, nodes.place, host="", cpu=nodes.cpu)
+        count = re.search(rf"{re.escape(mention)}:([0-9]{{1,2}})\b", nodes.gres.lower())
+        if count and not mention.startswith(("shard", "mps")):  # Those two count shares, not cards.
+            record = record._replace(gpus=int(count[1]))
+        yield mention, record
+
+
+def _is_gpu_resource(resource: str) -> bool:
+    """The first letters of `gpu:` count too, so that a resource that was cut short is noticed."""
+    return resource.startswith("gpu:") or resource in ("g", "gp", "gpu")
+
+
+def _other_gpu_mentions(resources: list[str], gpu_resources: list[str], features: list[str]) -> list[str]:
+    """Return the resources and features that suggest GPUs which no `gpu:` resource accounts for.
+
+    A site may give its GPUs a resource of its own, offer only shares of them, or just mark the node.
+    """
+    other_resources = [
+        re.sub(r":[\d.]+[kmg]?$", "", resource)
+        for resource in resources
+        if resource not in gpu_resources and not resource.endswith(":0")
     ]
-    if gpus:
-        named = " ".join((*gpus, *features)).lower()
-        signs = [each for each in others if any(word not in named for word in catalogue_words(each))]
-    else:
-        signs = [each for each in others if _SHARES_A_GPU.match(each) or catalogue_words(each)]
-        signs += [each for each in features if each.lower() == "gpu" or (catalogue_words(each) and each[2:])]
-    for sign in signs[: None if gpus else 1]:
-        number = re.search(rf"{re.escape(sign)}:([0-9]{{1,2}})\b", nodes.gres.lower())
-        seen = unnamed(sign, nodes.place, "", nodes.cpu)
-        yield sign, seen._replace(gpus=int(number[1])) if number and not re.match("shard|mps", sign) else seen
+    mentions = []
+    if gpu_resources:
+        accounted_for = " ".join(gpu_resources + features).lower()
+        for name in other_resources:
+            if any(word not in accounted_for for word in catalogue_words(name)):
+                mentions.append(name)
+        return mentions
+    for name in other_resources:
+        if _SUGGESTS_A_GPU.match(name) or catalogue_words(name):
+            return [name]
+    for feature in features:
+        if feature.lower() == "gpu" or (len(feature) > 2 and catalogue_words(feature)):
+            return [feature]
+    return []

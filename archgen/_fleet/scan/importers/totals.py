@@ -4,40 +4,54 @@ import re
 from collections import Counter
 
 from archgen._fleet.counts import count_in
-from archgen._fleet.scan.records import known
-from archgen._fleet.scan.signs import model_like_words
+from archgen._fleet.scan.gpu_mentions import model_like_words
+from archgen._fleet.scan.records import stated
 
-TOTAL = re.compile(r"(?i)(?:(.*) )?(?:grand |sub-?)?(?:totals?|sums?|summe|gesamt|ergebnis)(?: gpus)?:?")
+TOTAL = re.compile(
+    r"(?i)(?:(?P<subject>.*) )?(?:grand |sub-?)?(?:totals?|sums?|summe|gesamt|ergebnis)(?: gpus)?:?"
+)
+_BLANK_OR_NUMBER = re.compile(r"[\d ,.]*(gpus?)?")
 
 
-class Totals:
+class RunningTotals:
+    """The GPUs in the rows of a table so far, by the lower-case text of their GPU cell."""
+
     def __init__(self) -> None:
-        self.largest = 0  # that any total row claimed
-        self.all = Counter[str]()  # by the GPU cell's text
-        self._since_last = Counter[str]()
+        self.largest_claimed = 0  # The largest count in any row that is a total.
+        self.overall: Counter[str] = Counter()
+        self._since_last_total: Counter[str] = Counter()
 
-    def add(self, gpu: str, count: int) -> None:
-        self.all[gpu.lower()] += count
-        self._since_last[gpu.lower()] += count
+    def add(self, gpu_cell: str, count: int) -> None:
+        self.overall[gpu_cell.lower()] += count
+        self._since_last_total[gpu_cell.lower()] += count
 
-    def is_total(self, row: list[str], cells: dict[str, str]) -> bool:
-        """`cells` are the row's, by role."""
-        gpu, count = cells.get("gpu", ""), count_in(cells.get("count", ""))
-        label = TOTAL.fullmatch(gpu) or TOTAL.fullmatch(next(filter(None, row)))
-        name = (
-            label[1] or "" if label and label.string == gpu else gpu
-        ).lower()  # `A100 Total` is about A100
-        if any(known(cells.get(role)) for role in ("driver", "capability", "pci_id")):
-            found = False
-        elif model_like_words(name) or (name == gpu.lower() and not re.fullmatch(r"[\d ,.]*(gpus?)?", name)):
-            # A host may be called `sum`, so a row that names a GPU must say `total`, and add up.
-            adds_up = bool(count) and count in (self.all[name], self._since_last[name])
-            found = bool(label and "total" in label[0].lower() and adds_up)
+    def take_if_total(self, row: list[str], cells_by_role: dict[str, str]) -> bool:
+        """Return whether a row is a total or a subtotal. If it is, a new subtotal starts after it."""
+        if any(stated(cells_by_role.get(role)) for role in ("driver", "capability", "pci_id")):
+            return False
+        count = count_in(cells_by_role.get("count", "")) or 0
+        if not self._is_total(row, cells_by_role.get("gpu", ""), count):
+            return False
+        self.largest_claimed = max(self.largest_claimed, count)
+        self._since_last_total.clear()
+        return True
+
+    def _is_total(self, row: list[str], gpu_cell: str, count: int) -> bool:
+        if label := TOTAL.fullmatch(gpu_cell):
+            name = (label["subject"] or "").lower()  # `A100 Total` is about the A100.
+            names_a_gpu = bool(model_like_words(name))
         else:
-            adds_up = bool(count) and count in (self.all.total(), self._since_last.total())
-            words = [cell for cell in row if re.search("[A-Za-z]", cell)]
-            found = bool(label) or (adds_up and not gpu and (not words or any(map(TOTAL.fullmatch, words))))
-        if found:
-            self.largest = max(self.largest, count or 0)
-            self._since_last.clear()
-        return found
+            first_filled_cell = next(cell for cell in row if cell)
+            label = TOTAL.fullmatch(first_filled_cell)
+            name = gpu_cell.lower()
+            names_a_gpu = bool(model_like_words(name)) or not _BLANK_OR_NUMBER.fullmatch(name)
+
+        if names_a_gpu:
+            # A host may be called `sum`, so a row that names a GPU must say `total`, and must add up.
+            adds_up = count > 0 and count in (self.overall[name], self._since_last_total[name])
+            return label is not None and "total" in label[0].lower() and adds_up
+        if label:
+            return True
+        adds_up = count > 0 and count in (self.overall.total(), self._since_last_total.total())
+        words = [cell for cell in row if re.search("[A-Za-z]", cell)]
+        return adds_up and not gpu_cell and (not words or any(map(TOTAL.fullmatch, words)))
