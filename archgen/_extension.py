@@ -19,107 +19,139 @@ from archgen._model.fleet import adjusted
 from archgen._plan import planner
 from archgen._plan.nvcc import ask_nvcc, find_nvcc, library_folders
 from archgen._render.check_text import check_text
-from archgen._steering.build_cpu import for_build_cpu
+from archgen._steering.targets import for_build_cpu
 
 _RELOCATABLE = re.compile(r"(?:^| )(?:(?:-rdc|--relocatable-device-code)[= ]true|-dc|--device-c)\b")
 _RUNTIME_LIBRARIES = ("cudart_static", "stdc++", "rt", "pthread", "dl")
 
 
-class CudaSettings(NamedTuple):
-    fleet: str
+class CudaExtensionOptions(NamedTuple):
+    """The arguments of a CudaExtension that an ordinary Extension does not have."""
+
+    fleet: str  # the path of the fleet file
     only: str | None
     policy: dict[str, str | None]
     nvcc_args: list[str]
 
 
 class CudaBuild:
+    """Compiles the `.cu` sources of one extension for its fleet, and checks the library."""
+
     def __init__(
-        self, settings: CudaSettings, project_folder: str, platform: str, log: Callable[[str], None]
+        self, options: CudaExtensionOptions, project_folder: str, platform: str, log: Callable[[str], None]
     ) -> None:
-        """`platform` is the one being built for, such as `linux-x86_64`."""
-        fleet = load_fleet(_fleet_path(settings.fleet, project_folder))
-        fleet = adjusted(fleet, settings.only, settings.policy)
-        self._judged = for_build_cpu(fleet, platform.rpartition("-")[2])
+        """`platform` is the platform being built for, such as `linux-x86_64`."""
+        fleet = load_fleet(_fleet_path(options.fleet, project_folder))
+        fleet = adjusted(fleet, options.only, options.policy)
+        self._fleet_to_check = for_build_cpu(fleet, platform.rpartition("-")[2])
         nvcc = find_nvcc()
         if nvcc is None:
             raise ArchgenError("nvcc was not found", hint="put it on PATH, or set CUDACXX or CUDA_HOME")
         self._plan = planner.plan(fleet, ask_nvcc(nvcc))
-        self._nvcc, self._arguments, self._log = nvcc, settings.nvcc_args, log
+        self._nvcc = nvcc
+        self._nvcc_args = options.nvcc_args
+        self._log = log
         targets = " ".join(self._plan.targets)
         log(f"archgen: {targets}, from {fleet.source}")
-        for warning in dict.fromkeys((*self._plan.warnings, *self._judged.warnings)):
+        for warning in dict.fromkeys((*self._plan.warnings, *self._fleet_to_check.warnings)):
             log(f"archgen: warning: {warning}")
 
     def compile(
-        self, extension: Extension, folder: str, options: Sequence[str], force: bool
+        self, extension: Extension, folder: str, preprocessor_options: Sequence[str], force: bool
     ) -> tuple[Extension, bool]:
-        """The extension with objects in place of its `.cu` sources, and whether it must be linked again."""
-        nvcc = [self._nvcc, *self._plan.nvcc_flags, "-Xcompiler=-fPIC"]
-        common = [*nvcc, "-Xcompiler=-O2", *options, *self._arguments]
+        """Compile the `.cu` sources that are out of date into `folder`.
+
+        Return the extension with objects in place of those sources, and whether it must be linked again.
+        """
+        nvcc_command = [self._nvcc, *self._plan.nvcc_flags, "-Xcompiler=-fPIC"]
+        compile_command = [*nvcc_command, "-Xcompiler=-O2", *preprocessor_options, *self._nvcc_args]
         sources = [os.fspath(source) for source in extension.sources]
-        listing = Path(folder, "sources")  # or a source that was taken out would stay in the library
-        objects, changed = [], not listing.is_file() or listing.read_text() != ascii(sources)
+        # Without this list, a source that was taken out of the extension would stay in the library.
+        source_list = Path(folder, "sources")
+        changed = not source_list.is_file() or source_list.read_text() != ascii(sources)
+
+        objects: list[str] = []
         for index, source in enumerate(sources):
             if source.endswith(".cu"):
-                objects.append(os.path.join(folder, f"{index}-{Path(source).stem}.o"))
-                command = [*common, "-MD", "-MF", f"{objects[-1]}.d", "-c", source, "-o", objects[-1]]
-                changed |= self._make(objects[-1], command, force)
-        libraries = list(_RUNTIME_LIBRARIES)
-        if _RELOCATABLE.search(" ".join(self._arguments)):
-            linked = os.path.join(folder, "device-link.o")
-            link_arguments = [each for each in self._arguments if each not in ("-dc", "--device-c")]
-            changed |= self._make(linked, [*nvcc, *link_arguments, "-dlink", *objects, "-o", linked], changed)
-            objects.append(linked)
-            libraries.insert(0, "cudadevrt")
-        listing.parent.mkdir(parents=True, exist_ok=True)
-        listing.write_text(ascii(sources))
+                output = os.path.join(folder, f"{index}-{Path(source).stem}.o")
+                command = [*compile_command, "-MD", "-MF", f"{output}.d", "-c", source, "-o", output]
+                changed |= self._run_if_out_of_date(command, output, force=force)
+                objects.append(output)
 
-        folders = library_folders(self._nvcc)
+        libraries = list(_RUNTIME_LIBRARIES)
+        if _RELOCATABLE.search(" ".join(self._nvcc_args)):
+            output = os.path.join(folder, "device-link.o")
+            link_args = [argument for argument in self._nvcc_args if argument not in ("-dc", "--device-c")]
+            command = [*nvcc_command, *link_args, "-dlink", *objects, "-o", output]
+            changed |= self._run_if_out_of_date(command, output, force=changed)
+            objects.append(output)
+            libraries.insert(0, "cudadevrt")
+
+        source_list.parent.mkdir(parents=True, exist_ok=True)
+        source_list.write_text(ascii(sources))
+        return self._host_extension(extension, objects, libraries), changed
+
+    def verify(self, library: str) -> None:
+        """Check the built library against the fleet, and raise RefusedError if it does not pass."""
+        result = check([library], self._fleet_to_check)
+        if not result.report.ok:
+            raise RefusedError(f"{library} does not pass for the fleet\n{check_text(result)}")
+        self._log(check_text(result))
+
+    def _host_extension(self, extension: Extension, objects: list[str], libraries: list[str]) -> Extension:
+        """Return a copy of the extension that links these objects, for the host compiler to build."""
+        sources = [os.fspath(source) for source in extension.sources]
+        library_dirs = library_folders(self._nvcc)
+        include_dirs = [Path(folder).with_name("include") for folder in library_dirs]
         host = copy.copy(extension)
         host.sources = [source for source in sources if not source.endswith(".cu")]
         host.extra_objects = [*objects, *extension.extra_objects]
         host.depends = [*extension.depends, *objects]
         host.libraries = [*extension.libraries, *libraries]
-        host.library_dirs = [*extension.library_dirs, *folders]
-        headers = (Path(each).with_name("include") for each in folders)
-        host.include_dirs = [*extension.include_dirs, *(str(each) for each in headers if each.is_dir())]
-        return host, changed
+        host.library_dirs = [*extension.library_dirs, *library_dirs]
+        host.include_dirs = [*extension.include_dirs, *(str(path) for path in include_dirs if path.is_dir())]
+        return host
 
-    def verify(self, library: str) -> None:
-        result = check([library], self._judged)
-        if not result.report.ok:
-            raise RefusedError(f"{library} does not pass for the fleet\n{check_text(result)}")
-        self._log(check_text(result))
-
-    def _make(self, target: str, command: list[str], force: bool) -> bool:
-        """Run a command unless it has made this target before, from the files as they are now."""
-        stamp, recipe = Path(f"{target}.command"), f"CUDA {self._plan.toolkit.release}: {shlex.join(command)}"
-        if not force and stamp.is_file() and stamp.read_bytes() == os.fsencode(recipe) and _is_fresh(target):
+    def _run_if_out_of_date(self, command: list[str], output: str, *, force: bool) -> bool:
+        """Run the command unless it already made `output` from the current inputs. Return whether it ran."""
+        stamp = Path(f"{output}.command")
+        recipe = os.fsencode(f"CUDA {self._plan.toolkit.release}: {shlex.join(command)}")
+        if not force and stamp.is_file() and stamp.read_bytes() == recipe and _is_up_to_date(output):
             return False
         stamp.parent.mkdir(parents=True, exist_ok=True)
         stamp.unlink(missing_ok=True)
         self._log(shlex.join(command))
-        if code := subprocess.run(command).returncode:
-            raise ArchgenError(f"nvcc exited with {code}", place=target, hint="see its output above")
-        stamp.write_bytes(os.fsencode(recipe))
+        if exit_code := subprocess.run(command).returncode:
+            raise ArchgenError(f"nvcc exited with {exit_code}", place=output, hint="see its output above")
+        stamp.write_bytes(recipe)
         return True
 
 
-def _is_fresh(target: str) -> bool:
-    rule = Path(f"{target}.d")
-    inputs = re.split(r":\s", os.fsdecode(rule.read_bytes()), maxsplit=1)[-1] if rule.is_file() else ""
-    paths = (word.replace("\\ ", " ") for word in re.findall(r"(?:\\ |[^\s\\])+", inputs))
+def _is_up_to_date(output: str) -> bool:
+    """Whether the output exists, and none of its inputs is newer."""
+    inputs = _inputs_of(output)
     try:
-        built = os.stat(target).st_mtime_ns
-        return all(os.stat(path).st_mtime_ns <= built for path in paths)
+        built_at = os.stat(output).st_mtime_ns
+        return all(os.stat(path).st_mtime_ns <= built_at for path in inputs)
     except OSError:
         return False
 
 
-def _fleet_path(named: str, project_folder: str) -> str:
-    given = os.environ.get(VARIABLE)
-    if not given:
-        return os.path.join(project_folder, named)
+def _inputs_of(output: str) -> list[str]:
+    """Return the prerequisites in the Make rule that `nvcc -MD` wrote for this output."""
+    rule_file = Path(f"{output}.d")
+    if not rule_file.is_file():
+        return []
+    prerequisites = re.split(r":\s", os.fsdecode(rule_file.read_bytes()), maxsplit=1)[-1]
+    escaped_paths = re.findall(r"(?:\\ |[^\s\\])+", prerequisites)
+    return [path.replace("\\ ", " ") for path in escaped_paths]
+
+
+def _fleet_path(path_in_setup: str, project_folder: str) -> str:
+    """Return the fleet file that $ARCHGEN_FLEET names, or else the one that setup.py names."""
+    override = os.environ.get(VARIABLE)
+    if not override:
+        return os.path.join(project_folder, path_in_setup)
     # pip runs setup.py in the project's folder, and only PWD remembers where the user was.
-    as_typed = os.path.join(os.environ.get("PWD", ""), given)
-    return as_typed if os.path.exists(as_typed) else os.path.abspath(given)
+    from_user_folder = os.path.join(os.environ.get("PWD", ""), override)
+    return from_user_folder if os.path.exists(from_user_folder) else os.path.abspath(override)

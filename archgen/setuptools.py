@@ -41,7 +41,12 @@ class CudaExtension(_Extension):
                 "archgen: give two lists: extra_compile_args for the host, and nvcc_args for nvcc"
             )
         policy = {"cover": cover, "features": features, "ptx": ptx, "jit": jit, "baseline": baseline}
-        self._cuda = _extension.CudaSettings(_os.fspath(fleet), only, policy, list(map(str, nvcc_args or ())))
+        self._cuda = _extension.CudaExtensionOptions(
+            fleet=_os.fspath(fleet),
+            only=only,
+            policy=policy,
+            nvcc_args=[str(argument) for argument in nvcc_args or ()],
+        )
 
 
 class BuildExt(_build_ext):
@@ -49,16 +54,18 @@ class BuildExt(_build_ext):
 
     def build_extension(self, ext: _Extension) -> None:
         if not isinstance(ext, CudaExtension):
-            return super().build_extension(ext)
+            super().build_extension(ext)
+            return
         output = self.get_ext_fullpath(ext.name)
         try:
             build = _extension.CudaBuild(ext._cuda, self._project_folder(), self.plat_name, _LOG.warning)
             folder = _os.path.join(self.build_temp, ext.name)
-            host_part, changed = build.compile(ext, folder, self._preprocessor_options(ext), bool(self.force))
+            options = self._preprocessor_options(ext)
+            host_extension, changed = build.compile(ext, folder, options, force=bool(self.force))
             if changed and _os.path.exists(output):
-                _os.unlink(output)  # setuptools compares times only to the second
-            super().build_extension(host_part)
-            return build.verify(output)
+                _os.unlink(output)  # forces a link, as setuptools compares times only to the second
+            super().build_extension(host_extension)
+            build.verify(output)
         except _ArchgenError as error:
             # Left in place, the old or wrong library would look up to date to the next build.
             if _os.path.exists(output):
@@ -66,21 +73,24 @@ class BuildExt(_build_ext):
             raise _CompileError(f"archgen: {error}") from None
 
     def get_source_files(self) -> list[str]:
-        """With the fleet files, so that an sdist can be built."""
-        fleets = [ext._cuda.fleet for ext in self.extensions if isinstance(ext, CudaExtension)]
-        inside = [
-            path for path in fleets if _os.path.isfile(path) and not _os.path.isabs(path) and ".." not in path
-        ]
-        return [*super().get_source_files(), *inside]
+        """Return the sources and the project's fleet files, so that the project builds from its sdist."""
+        fleet_files = [ext._cuda.fleet for ext in self.extensions if isinstance(ext, CudaExtension)]
+        return [*super().get_source_files(), *filter(_is_file_in_project, fleet_files)]
 
     def _preprocessor_options(self, ext: _Extension) -> list[str]:
-        """The extension's own, and those given to the command."""
+        """Return the -D, -U and -I options of the extension, and those given to `build_ext`."""
         defined = (*ext.define_macros, *(self.define or ()))
+        undefined = (*ext.undef_macros, *(self.undef or ()))
+        include_dirs = (*ext.include_dirs, *self.include_dirs)
         return [
             *(f"-D{name}" if value is None else f"-D{name}={value}" for name, value in defined),
-            *(f"-U{name}" for name in (*ext.undef_macros, *(self.undef or ()))),
-            *(f"-I{folder}" for folder in (*ext.include_dirs, *self.include_dirs)),
+            *(f"-U{name}" for name in undefined),
+            *(f"-I{folder}" for folder in include_dirs),
         ]
 
     def _project_folder(self) -> str:
         return _os.path.dirname(_os.path.abspath(self.distribution.script_name or "setup.py"))
+
+
+def _is_file_in_project(path: str) -> bool:
+    return _os.path.isfile(path) and not _os.path.isabs(path) and ".." not in path

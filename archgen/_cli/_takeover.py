@@ -1,4 +1,4 @@
-"""For ArchgenProject.cmake alone: print the architectures for each of its targets, a line each."""
+"""Print a line of architectures for each target of a CMake project. Only ArchgenProject.cmake runs this."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -6,8 +6,8 @@ from archgen._cli import options as shared
 from archgen._cli.console import Exit, say, warn
 from archgen._plan import planner
 from archgen._plan.nvcc import choose_toolkit
-from archgen._steering.build_cpu import for_build_cpu
 from archgen._steering.takeover import take_over
+from archgen._steering.targets import for_build_cpu
 
 EXAMPLES = ""
 
@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> Exit:
     fleet = for_build_cpu(shared.chosen_fleet(options), options.processor)
     plan = planner.plan(fleet, choose_toolkit(options.nvcc, options.cuda))
-    result = take_over(options.targets, plan, options.widen)
-    warn((*plan.warnings, *result.warnings))
-    say("\n".join(result.lists))
+    takeover = take_over(options.targets, plan, options.widen)
+    warn((*plan.warnings, *takeover.warnings))
+    say("\n".join(takeover.architecture_lists))
     return Exit.YES

@@ -1,133 +1,178 @@
-"""The account that `archgen build` ends with, for people."""
+"""The summary that `archgen build` ends with, for people."""
 
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from archgen._base.phrases import counted, listed
 from archgen._model.code import Outcome
 from archgen._model.fleet import Gpu
 from archgen._model.report import GpuReport
 from archgen._render.blocks import gpu_labels
-from archgen._steering.account import Account
-from archgen._steering.causes import shown
-from archgen._steering.journal import CACHED, Record
+from archgen._steering.call import CallKind
+from archgen._steering.causes import display_path
+from archgen._steering.journal import CallRecord
+from archgen._steering.summary import BuildSummary
 
 _MOST_BLOCKS = 8
-_NOTHING = """\
+_NOTHING_COMPILED = """\
 Nothing was compiled for a GPU, so there is no verdict. The usual causes:
   - The build is up to date, or the command only configures it. Clean it, or run the step that compiles.
   - A cache answered. Give pip --no-cache-dir, and set CCACHE_RECACHE=1 or SCCACHE_RECACHE=1.
   - A ready-made wheel was downloaded. Give pip --no-binary NAME; some packages need a variable of their own.
 To judge what is there already, run `archgen check` on it."""
 _NO_KERNELS = "What was compiled holds no kernel and no device data, so there is no verdict."
-_PASSES = {
+_PASSING_OUTCOMES = {
     Outcome.EXACT: "all that was compiled loads without JIT",
     Outcome.COMPATIBLE: "all that was compiled loads without JIT, some from code for a lower minor version",
     Outcome.PARTIAL: "loads without JIT, apart from what was accepted",
 }
 
 
-def build_text(account: Account) -> str:
-    parts = [_headline(account), *_at_most(list(_call_blocks(account.calls)), "kinds of call")]
-    if account.exit_code:
-        parts.append(_failure(account))
-    elif not account.compiled and not account.refuted:
-        made = any(call.sources and call.state == "done" and call.job != CACHED for call in account.calls)
-        parts.append(_NO_KERNELS if made else _NOTHING)
+class _ProblemText(NamedTuple):
+    """The parts of a problem that are shown. GPUs for which all parts are equal share a block."""
+
+    source: str
+    outcome: Outcome
+    code: str
+    reason: str
+    remedy: str
+
+
+def build_text(summary: BuildSummary) -> str:
+    """Return what each call asked for and was given, and then how the result loads on each GPU."""
+    blocks = [_headline(summary.calls)]
+    blocks += _shortened(_call_blocks(summary.calls), "kinds of call")
+    if summary.exit_code:
+        blocks.append(_failure_text(summary))
+    elif not summary.compiled and not summary.refuted:
+        compiled_a_source = any(_compiled_a_source(call) for call in summary.calls)
+        blocks.append(_NO_KERNELS if compiled_a_source else _NOTHING_COMPILED)
     else:
-        parts += [_gpu_lines(account), *_at_most(list(_problem_blocks(account)), "findings")]
-        if account.accepted:
-            parts.append(f"Accepted: {listed(account.accepted, 10)}")
-    return "\n\n".join(parts)
+        blocks.append(_gpu_lines(summary.gpus))
+        blocks += _shortened(_problem_blocks(summary.gpus), "findings")
+        if summary.accepted:
+            blocks.append(f"Accepted: {listed(summary.accepted, 10)}")
+    return "\n\n".join(blocks)
 
 
-def _headline(account: Account) -> str:
-    calls = [call for call in account.calls if call.job != CACHED]
-    steered, went_round = sum(call.steered for call in calls), sum(call.went_round for call in calls)
-    others = {
-        "left alone": len(calls) - steered - went_round,
+def _compiled_a_source(call: CallRecord) -> bool:
+    return bool(call.sources) and call.state == "done" and call.kind is not CallKind.CACHED
+
+
+def _headline(calls: Sequence[CallRecord]) -> str:
+    nvcc_calls = [call for call in calls if call.kind is not CallKind.CACHED]
+    steered = sum(call.steered for call in nvcc_calls)
+    went_round = sum(call.went_round for call in nvcc_calls)
+    other_counts = {
+        "left alone": len(nvcc_calls) - steered - went_round,
         "went round the stand-in": went_round,
-        "more answered by a cache": len(account.calls) - len(calls),
+        "more answered by a cache": len(calls) - len(nvcc_calls),
     }
-    rest = "".join(f", {count:,} {what}" for what, count in others.items() if count)
-    return f"archgen: {steered:,} of {counted(len(calls), 'nvcc call')} steered{rest}"
+    parts = [f"archgen: {steered:,} of {counted(len(nvcc_calls), 'nvcc call')} steered"]
+    parts += [f"{count:,} {label}" for label, count in other_counts.items() if count]
+    return ", ".join(parts)
 
 
-def _call_blocks(calls: Sequence[Record]) -> Iterator[str]:
-    """One for the calls that were treated alike; those that were not steered come first."""
-    alike: dict[tuple[str, tuple[str, ...], tuple[str, ...]], list[str]] = {}
-    for call in sorted(calls, key=lambda each: each.steered):
-        alike.setdefault((call.obstacle, call.asked, call.given), []).extend(map(shown, call.subjects))
-    for (obstacle, asked, given), names in alike.items():
-        details = {
-            "asked": " ".join(asked) or ("" if obstacle else "no architecture"),
-            "given": "" if obstacle else " ".join(given),
-            "kept": obstacle,
-        }
-        yield _block(listed(names, 3), details)
+def _call_blocks(calls: Sequence[CallRecord]) -> list[str]:
+    """Return a block for each group of calls that were treated alike. Those not steered come first."""
+    groups: dict[tuple[str, tuple[str, ...], tuple[str, ...]], list[str]] = {}
+    for call in sorted(calls, key=lambda call: call.steered):
+        names = groups.setdefault((call.obstacle, call.asked, call.given), [])
+        names += map(display_path, call.subjects)
+    blocks: list[str] = []
+    for (obstacle, asked, given), names in groups.items():
+        if obstacle:
+            details = {"asked": " ".join(asked), "kept": obstacle}
+        else:
+            details = {"asked": " ".join(asked) or "no architecture", "given": " ".join(given)}
+        blocks.append(_block(listed(names, 3), details))
+    return blocks
 
 
 def _block(title: str, details: dict[str, str]) -> str:
-    return "\n".join([title, *(f"  {label + ':':<9}{text}" for label, text in details.items() if text)])
+    """Return the title with a labelled line for each detail that is not empty."""
+    lines = [f"  {label + ':':<9}{text}" for label, text in details.items() if text]
+    return "\n".join([title, *lines])
 
 
-def _failure(account: Account) -> str:
-    code = account.exit_code
-    how = f"exited with {code}" if code > 0 else f"was ended by signal {-code} ({signal.strsignal(-code)})"
-    lines = [f"The command {how}, so there is no verdict."]
-    failed = [
-        call
-        for call in account.calls
-        if code > 0 and call.state == "failed" and call.sources and set(call.given) - set(call.asked)
-    ]
-    if failed:
-        added = (target for call in failed for target in call.given if target not in call.asked)
-        names = listed((shown(name) for call in failed for name in call.subjects), 3)
-        lines.append(f"nvcc failed on {names}, for which archgen added {listed(added)}.")
-        lines.append("If its errors are about one of those, leave that GPU out with --only, or drop --widen.")
+def _failure_text(summary: BuildSummary) -> str:
+    """Say how the command ended, and name the failed sources to which archgen added a target."""
+    if summary.exit_code < 0:
+        number = -summary.exit_code
+        name = signal.strsignal(number)
+        return f"The command was ended by signal {number} ({name}), so there is no verdict."
+
+    failed_sources: list[str] = []
+    added_targets: list[str] = []
+    for call in summary.calls:
+        added = [target for target in call.given if target not in call.asked]
+        if call.state == "failed" and call.sources and added:
+            failed_sources += map(display_path, call.sources)
+            added_targets += added
+    lines = [f"The command exited with {summary.exit_code}, so there is no verdict."]
+    if failed_sources:
+        lines += [
+            f"nvcc failed on {listed(failed_sources, 3)}, for which archgen added {listed(added_targets)}.",
+            "If its errors are about one of those, leave that GPU out with --only, or drop --widen.",
+        ]
     return "\n".join(lines)
 
 
-def _gpu_lines(account: Account) -> str:
-    labels = gpu_labels(report.gpu for report in account.gpus)
+def _gpu_lines(reports: Sequence[GpuReport]) -> str:
+    labels = gpu_labels(report.gpu for report in reports)
     width = max(map(len, labels.values()))
     return "\n".join(
-        f"{labels[each.gpu]:<{width}}  {each.outcome.value:<10}  {_summary(each)}" for each in account.gpus
+        f"{labels[report.gpu]:<{width}}  {report.outcome.value:<10}  {_outcome_text(report)}"
+        for report in reports
     )
 
 
-def _summary(report: GpuReport) -> str:
-    if report.outcome in _PASSES:
-        return _PASSES[report.outcome]
-    worst = {(each.file, each.unit) for each in report.problems if each.outcome is report.outcome}
-    sources = counted(len(worst), "source")
+def _outcome_text(report: GpuReport) -> str:
+    if report.outcome in _PASSING_OUTCOMES:
+        return _PASSING_OUTCOMES[report.outcome]
+    worst_problems = [problem for problem in report.problems if problem.outcome is report.outcome]
+    sources = counted(len({(problem.file, problem.unit) for problem in worst_problems}), "source")
     if report.outcome is Outcome.UNKNOWN:
         return f"could not tell for {sources}"
     if report.outcome is Outcome.FAILS:
         return f"{sources} cannot be loaded"
-    return f"{sources} would be compiled at start-up" + (", which `jit: allow` accepts" if report.ok else "")
+    if report.ok:
+        return f"{sources} would be compiled at start-up, which `jit: allow` accepts"
+    return f"{sources} would be compiled at start-up"
 
 
-def _problem_blocks(account: Account) -> Iterator[str]:
-    """One for the sources that let the same GPUs down in the same way."""
-    gpus_of: dict[tuple[str, Outcome, str, str, str], list[Gpu]] = {}
-    for report in account.gpus:
-        for each in report.problems:
-            name = each.file if each.file.endswith(each.unit) else f"{each.unit} in {each.file}"
-            gpus_of.setdefault((name, each.outcome, each.code, each.reason, each.remedy), []).append(
-                report.gpu
-            )
-    alike: dict[tuple[str, str, str], list[str]] = {}
-    for (name, outcome, code, reason, remedy), gpus in gpus_of.items():
-        alike.setdefault((f"{outcome} on {listed(gpus)} [{code}]", reason, remedy), []).append(name)
-    for (where, reason, remedy), names in alike.items():
-        yield _block(f"{listed(names, 4)}: {where}", {"why": reason, "fix": remedy})
-
-
-def _at_most(blocks: list[str], what: str) -> list[str]:
-    if len(blocks) <= _MOST_BLOCKS + 1:
-        return blocks
+def _problem_blocks(reports: Sequence[GpuReport]) -> list[str]:
+    """Return a block for each group of sources that have the same problem on the same GPUs."""
+    groups: dict[tuple[str, str, str], list[str]] = {}
+    for problem, gpus in _gpus_by_problem(reports).items():
+        heading = f"{problem.outcome} on {listed(gpus)} [{problem.code}]"
+        groups.setdefault((heading, problem.reason, problem.remedy), []).append(problem.source)
     return [
-        *blocks[:_MOST_BLOCKS],
-        f"{len(blocks) - _MOST_BLOCKS:,} more {what}. --report FILE lists them all.",
+        _block(f"{listed(sources, 4)}: {heading}", {"why": reason, "fix": remedy})
+        for (heading, reason, remedy), sources in groups.items()
     ]
+
+
+def _gpus_by_problem(reports: Sequence[GpuReport]) -> dict[_ProblemText, list[Gpu]]:
+    gpus: dict[_ProblemText, list[Gpu]] = {}
+    for report in reports:
+        for problem in report.problems:
+            file_names_unit = problem.file.endswith(problem.unit)
+            text = _ProblemText(
+                source=problem.file if file_names_unit else f"{problem.unit} in {problem.file}",
+                outcome=problem.outcome,
+                code=problem.code,
+                reason=problem.reason,
+                remedy=problem.remedy,
+            )
+            gpus.setdefault(text, []).append(report.gpu)
+    return gpus
+
+
+def _shortened(blocks: list[str], plural_noun: str) -> list[str]:
+    """Replace the blocks beyond the limit with a line that counts them, if there are two or more."""
+    excess = len(blocks) - _MOST_BLOCKS
+    if excess <= 1:
+        return blocks
+    return [*blocks[:_MOST_BLOCKS], f"{excess:,} more {plural_noun}. --report FILE lists them all."]

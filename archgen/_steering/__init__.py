@@ -1,5 +1,6 @@
-"""Make a build that is not ours follow the fleet, by standing in for nvcc.
+"""Make someone else's build compile for the fleet, by standing in for nvcc.
 
-`targets` decides what a call is compiled for. Everything else carries that answer to nvcc or to
-CMake, or finds out what came of it. Nothing is imported here, as the stand-in starts once a call.
+`targets` decides what each call of nvcc is compiled for. The other modules pass that decision to
+nvcc or to CMake, or check what was built. This file imports nothing, because the stand-in starts
+anew for every call of nvcc.
 """

@@ -1,58 +1,75 @@
-"""What one run of nvcc reads, makes and asks for."""
+"""Work out what one call of nvcc reads, writes and asks for."""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
 from archgen._base.errors import ArchgenError
 from archgen._catalog.target_lists import ARCHITECTURE_OPTIONS, OPEN_ENDED, nvcc_gencodes
 from archgen._model.code import Kind
-from archgen._steering.command_line import CommandLine, Option
-from archgen._steering.targets import Request
+from archgen._steering.command_line import CommandLine, NvccOption
+from archgen._steering.targets import RequestedTargets, as_lto
 
 
-class Job(Enum):
-    QUESTION = "question"  # about nvcc itself
-    PROBE = "probe"  # a build system trying the compiler out
+class CallKind(Enum):
+    """What a call of nvcc does. The values are the `kind` of `archgen build --report`."""
+
+    QUESTION = "question"  # asks about nvcc itself, as --version does
+    PROBE = "probe"  # a build system's test of the compiler
     HOST = "host"  # makes no device code, but sees __CUDA_ARCH_LIST__
     SINGLE = "single"  # makes one image, of one architecture
     COMPILE = "compile"
     LINK = "link"
+    CACHED = "cached"  # a compile that ccache or sccache answered, so nvcc did not run
+
+
+class _Phase(NamedTuple):
+    """A compilation phase of nvcc, which is the step after which it stops."""
+
+    options: str  # those that select the phase, with spaces between them
+    kind: CallKind
+    output_suffix: str
 
 
 LTO_OPTIONS = ("-dlto", "--dlink-time-opt", "-lto", "--lto")
 _QUESTIONS = "-V --version -h --help -code-ls --list-gpu-code -arch-ls --list-gpu-arch -clean --clean-targets"
-_DEVICE_LINK = ("-dlink", "--device-link")
-# Each phase's options, its job, and the ending of its output. Of several, the first here wins.
+_DEVICE_LINK_OPTIONS = ("-dlink", "--device-link")
+_DRY_RUN_OPTIONS = ("-dryrun", "--dryrun")
+_OBJECT_SUFFIXES = (".o", ".obj", ".a", ".lib")
+# If a call selects several phases, the first in this list wins.
 _PHASES = (
-    ("-E --preprocess -M --generate-dependencies -MM --generate-nonsystem-dependencies", Job.HOST, ""),
-    ("-fdevice-syntax-only --fdevice-syntax-only", Job.HOST, ""),
-    ("-ptx --ptx", Job.SINGLE, ".ptx"),
-    ("-cubin --cubin", Job.SINGLE, ".cubin"),
-    ("-optix-ir --optix-ir", Job.SINGLE, ".optixir"),
-    ("-ltoir --ltoir", Job.SINGLE, ".ltoir"),
-    ("-cuda --cuda", Job.COMPILE, ".cu.cpp.ii"),
-    ("-fatbin --fatbin", Job.COMPILE, ".fatbin"),
-    ("-c --compile -dc --device-c -dw --device-w -dlink --device-link", Job.COMPILE, ".o"),
-    ("-lib --lib", Job.COMPILE, ".a"),
+    _Phase("-E --preprocess", CallKind.HOST, ""),
+    _Phase("-M --generate-dependencies -MM --generate-nonsystem-dependencies", CallKind.HOST, ""),
+    _Phase("-fdevice-syntax-only --fdevice-syntax-only", CallKind.HOST, ""),
+    _Phase("-ptx --ptx", CallKind.SINGLE, ".ptx"),
+    _Phase("-cubin --cubin", CallKind.SINGLE, ".cubin"),
+    _Phase("-optix-ir --optix-ir", CallKind.SINGLE, ".optixir"),
+    _Phase("-ltoir --ltoir", CallKind.SINGLE, ".ltoir"),
+    _Phase("-cuda --cuda", CallKind.COMPILE, ".cu.cpp.ii"),
+    _Phase("-fatbin --fatbin", CallKind.COMPILE, ".fatbin"),
+    _Phase("-c --compile -dc --device-c -dw --device-w -dlink --device-link", CallKind.COMPILE, ".o"),
+    _Phase("-lib --lib", CallKind.COMPILE, ".a"),
 )
+_DEFAULT_PHASE = _Phase("", CallKind.LINK, ".out")
 # The files with which CMake, Meson and Autoconf test a compiler.
-_PROBE = re.compile(
+_PROBE_PATH = re.compile(
     r"/(CMakeFiles/(CMakeTmp|CMakeScratch|[^/]+/CompilerId\w+)|meson-private)/"
     r"|/(__cmake_determine_cuda|CMakeCUDACompiler\w+\.cu|conftest\.\w+)$"
 )
 
 
-class Call(NamedTuple):
-    job: Job
-    sources: tuple[str, ...] = ()  # of device code; this and the next two are absolute paths
+class NvccCall(NamedTuple):
+    """What one call of nvcc does. All paths are absolute."""
+
+    kind: CallKind
+    sources: tuple[str, ...] = ()  # only the sources of device code
     objects: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
-    ending: str = ""  # that nvcc gives to this kind of output
-    request: Request = Request()
-    obstacle: str = ""  # why it cannot be steered
+    output_suffix: str = ""  # the suffix that nvcc gives to this kind of output by default
+    requested: RequestedTargets = RequestedTargets()
+    obstacle: str = ""  # why the call cannot be steered
     dry_run: bool = False
 
     @property
@@ -61,76 +78,104 @@ class Call(NamedTuple):
 
 
 def subjects_of(sources: tuple[str, ...], outputs: tuple[str, ...]) -> tuple[str, ...]:
-    """What people know a call by: its sources, or what it links."""
+    """Return the paths by which a report names a call: its sources, or else the file that it links."""
     return sources or outputs or ("nvcc",)
 
 
-def understand(line: CommandLine, folder: str) -> Call:
-    """`folder` is the one that nvcc runs in."""
+def describe_call(line: CommandLine, folder: str) -> NvccCall:
+    """Return what nvcc would do with this command line if it ran in `folder`."""
     options = line.options
     values = {option.name: option.value for option in options}
-    inputs = [os.path.normpath(os.path.join(folder, each.value)) for each in options if not each.name]
+    inputs = [_absolute(option.value, folder) for option in options if not option.name]
     if not inputs or values.keys() & _QUESTIONS.split():
-        return Call(Job.QUESTION)
-    phase = next((each for each in _PHASES if values.keys() & each[0].split()), ("", Job.LINK, ".out"))
-    _, job, ending = phase
-    device_link = bool(values.keys() & _DEVICE_LINK)
-    objects = tuple(path for path in inputs if path.endswith((".o", ".obj", ".a", ".lib")))
-    sources = tuple(
-        path for path in inputs if _is_device_source(path, values.get("-x")) and path not in objects
-    )
-    if job is Job.COMPILE and (device_link or not sources):
-        job = Job.LINK if device_link else Job.HOST
-    outputs = _outputs(values, sources, ending, device_link, folder)
-    if any(map(is_probe, (*inputs, *outputs))):
-        return Call(Job.PROBE)
+        return NvccCall(CallKind.QUESTION)
+
+    language = values.get("-x")
+    objects = tuple(path for path in inputs if path.endswith(_OBJECT_SUFFIXES))
+    sources = tuple(path for path in inputs if _is_device_source(path, language) and path not in objects)
+    phase = _selected_phase(values.keys())
+    is_device_link = bool(values.keys() & _DEVICE_LINK_OPTIONS)
+    output_names = _output_names(values, sources, phase.output_suffix, is_device_link)
+    outputs = tuple(_absolute(name, folder) for name in output_names)
+    if any(is_probe(path) for path in (*inputs, *outputs)):
+        return NvccCall(CallKind.PROBE)
+
+    kind = phase.kind
+    if kind is CallKind.COMPILE and is_device_link:
+        kind = CallKind.LINK
+    elif kind is CallKind.COMPILE and not sources:
+        kind = CallKind.HOST
 
     compiles_lto = bool(sources and values.keys() & LTO_OPTIONS)
-    obstacle = _obstacle(job, phase[0].partition(" ")[0], sources, compiles_lto)
+    obstacle = _obstacle(kind, phase, sources, compiles_lto)
     try:
-        request = _request(options, compiles_lto and job is not Job.LINK)
+        requested = _requested_targets(options, lto=compiles_lto and kind is not CallKind.LINK)
     except ArchgenError as error:
-        request, obstacle = Request(), error.fact
-    dry_run = bool(values.keys() & {"-dryrun", "--dryrun"})
-    return Call(job, sources, objects, outputs, ending, request, obstacle, dry_run)
+        requested = RequestedTargets()
+        obstacle = error.fact
+    return NvccCall(
+        kind=kind,
+        sources=sources,
+        objects=objects,
+        outputs=outputs,
+        output_suffix=phase.output_suffix,
+        requested=requested,
+        obstacle=obstacle,
+        dry_run=bool(values.keys() & _DRY_RUN_OPTIONS),
+    )
 
 
 def is_probe(path: str) -> bool:
-    return path == os.devnull or bool(_PROBE.search(path))
+    """Whether a build system uses this file only to test the compiler."""
+    return path == os.devnull or bool(_PROBE_PATH.search(path))
+
+
+def _absolute(path: str, folder: str) -> str:
+    return os.path.normpath(os.path.join(folder, path))
 
 
 def _is_device_source(path: str, language: str | None) -> bool:
-    return language == "cu" if language else path.endswith((".cu", ".ptx", ".cubin"))
+    if language:
+        return language == "cu"
+    return path.endswith((".cu", ".ptx", ".cubin"))
 
 
-def _outputs(
-    values: dict[str, str], sources: Sequence[str], ending: str, device_link: bool, folder: str
-) -> tuple[str, ...]:
-    stems = [os.path.splitext(os.path.basename(source))[0] for source in sources]
-    if device_link or ending in (".out", ".a"):
-        stems = ["a_dlink" if device_link else "a"]
-    names = (
-        [values["-o"]]
-        if "-o" in values
-        else [os.path.join(values.get("-odir", ""), stem + ending) for stem in stems]
-    )
-    return tuple(os.path.normpath(os.path.join(folder, name)) for name in names)
+def _selected_phase(option_names: Collection[str]) -> _Phase:
+    for phase in _PHASES:
+        if any(name in option_names for name in phase.options.split()):
+            return phase
+    return _DEFAULT_PHASE
 
 
-def _obstacle(job: Job, phase: str, sources: Sequence[str], compiles_lto: bool) -> str:
-    if job is Job.SINGLE:
-        return f"{phase} takes a single architecture"
+def _output_names(
+    values: Mapping[str, str], sources: Sequence[str], suffix: str, is_device_link: bool
+) -> list[str]:
+    if "-o" in values:
+        return [values["-o"]]
+    if is_device_link:
+        stems = ["a_dlink"]
+    elif suffix in (".out", ".a"):
+        stems = ["a"]
+    else:
+        stems = [os.path.splitext(os.path.basename(source))[0] for source in sources]
+    return [os.path.join(values.get("-odir", ""), stem + suffix) for stem in stems]
+
+
+def _obstacle(kind: CallKind, phase: _Phase, sources: Sequence[str], compiles_lto: bool) -> str:
+    if kind is CallKind.SINGLE:
+        return f"{phase.options.split()[0]} takes a single architecture"
     if any(source.endswith((".ptx", ".cubin")) for source in sources):
-        return "its input is already compiled for an architecture"
-    if job is Job.LINK and compiles_lto:
+        return "the call's input is already compiled for an architecture"
+    if kind is CallKind.LINK and compiles_lto:
         return "with -dlto, a call that both compiles and links takes a single architecture"
     return ""
 
 
-def _request(options: Sequence[Option], as_lto: bool) -> Request:
-    chosen = [(option.name, option.value) for option in options if option.name in ARCHITECTURE_OPTIONS]
-    targets = {gencode.code for gencode in nvcc_gencodes(chosen)}
-    if as_lto:
-        targets = {each._replace(kind=Kind.LTO) if each.kind is Kind.CUBIN else each for each in targets}
-    arch = dict(chosen).get("-arch", "")
-    return Request(frozenset(targets), arch if arch in OPEN_ENDED else "", as_lto)
+def _requested_targets(options: Sequence[NvccOption], lto: bool) -> RequestedTargets:
+    flags = [(option.name, option.value) for option in options if option.name in ARCHITECTURE_OPTIONS]
+    targets = {gencode.code for gencode in nvcc_gencodes(flags)}
+    if lto:
+        targets = {as_lto(target) if target.kind is Kind.CUBIN else target for target in targets}
+    last_arch = dict(flags).get("-arch", "")
+    open_ended = last_arch if last_arch in OPEN_ENDED else ""
+    return RequestedTargets(targets=frozenset(targets), open_ended=open_ended, lto=lto)

@@ -1,4 +1,4 @@
-"""nvcc's three sources of options: its arguments, two variables, and options files."""
+"""Read nvcc's three sources of options: its arguments, two variables, and options files."""
 
 import os
 import re
@@ -9,89 +9,114 @@ from typing import NamedTuple
 from archgen._base.errors import ArchgenError
 from archgen._catalog.tables import rows
 
-_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
+_PREPEND_VARIABLE = "NVCC_PREPEND_FLAGS"
+_APPEND_VARIABLE = "NVCC_APPEND_FLAGS"
 _WORD = re.compile(r'(?:\\.|"(?:\\.|[^"\\])*"|\S)+', re.DOTALL)
 _MOST_NESTED_FILES = 15
 
 
-class Option(NamedTuple):
-    """An option under its short name if it takes a value, or an input file under no name."""
+class NvccOption(NamedTuple):
+    """One option with its value, or one input file."""
 
-    name: str
+    name: str  # the short name if the option takes a value; empty for an input file
     value: str
-    words: tuple[str, ...]  # as written, so that what is kept is handed on unchanged
-    files: tuple[tuple["Option", ...], ...] = ()  # what each of its options files holds
+    words: tuple[str, ...]  # as written, so that an option that is kept reaches nvcc unchanged
+    files: tuple[tuple["NvccOption", ...], ...] = ()  # for --options-file, the options in each file
 
 
 class CommandLine(NamedTuple):
-    before: tuple[Option, ...]
-    arguments: tuple[Option, ...]
-    after: tuple[Option, ...]
+    """The options of one call of nvcc, by where they were given."""
+
+    prepended: tuple[NvccOption, ...]
+    arguments: tuple[NvccOption, ...]
+    appended: tuple[NvccOption, ...]
 
     @property
-    def options(self) -> list[Option]:
-        """In the order in which nvcc meets them."""
-        return list(_flattened((*self.before, *self.arguments, *self.after)))
+    def options(self) -> list[NvccOption]:
+        """All options in the order in which nvcc reads them, with options files expanded."""
+        return list(_expanded((*self.prepended, *self.arguments, *self.appended)))
 
-    def without(self, names: Collection[str], save: Callable[[str], str]) -> tuple[list[str], dict[str, str]]:
-        """The arguments and variables with these options gone. `save` makes an options file of a text."""
-        variables = {
-            variable: " ".join(_kept(options, names, save))
-            for variable, options in zip(_VARIABLES, (self.before, self.after), strict=True)
-            if options
-        }
-        return list(_kept(self.arguments, names, save)), variables
+    def without(
+        self, names: Collection[str], write_file: Callable[[str], str]
+    ) -> tuple[list[str], dict[str, str]]:
+        """Return the arguments and the environment variables with the named options removed.
+
+        An options file that holds one of them is replaced by a copy without it. `write_file` takes
+        the text of the copy and returns its path.
+        """
+        variables: dict[str, str] = {}
+        for variable, options in ((_PREPEND_VARIABLE, self.prepended), (_APPEND_VARIABLE, self.appended)):
+            if options:
+                variables[variable] = " ".join(_words_without(options, names, write_file))
+        return list(_words_without(self.arguments, names, write_file)), variables
 
 
 def read_command_line(arguments: Sequence[str], environment: Mapping[str, str], folder: str) -> CommandLine:
-    """`folder` is the one that nvcc runs in."""
-    before, after = (_WORD.findall(environment.get(variable, "")) for variable in _VARIABLES)
-    return CommandLine(*(_options(words, str, folder, 0) for words in (before, arguments, after)))
+    """Parse the options that nvcc would see if it ran in `folder`."""
+    prepended = _WORD.findall(environment.get(_PREPEND_VARIABLE, ""))
+    appended = _WORD.findall(environment.get(_APPEND_VARIABLE, ""))
+    return CommandLine(
+        prepended=_parse_options(prepended, folder),
+        arguments=_parse_options(arguments, folder),
+        appended=_parse_options(appended, folder),
+    )
 
 
 @cache
 def options_with_values() -> dict[str, str]:
-    """The short name for each name."""
+    """Map both names of each option that takes a value to its short name."""
     return {name: short for long, short in rows("nvcc_options") for name in (long, short)}
 
 
-def _options(
-    written: Sequence[str], unquote: Callable[[str], str], folder: str, depth: int
-) -> tuple[Option, ...]:
-    found = []
+def _parse_options(written: Sequence[str], folder: str, depth: int = 0) -> tuple[NvccOption, ...]:
+    """Group words into options. `depth` counts the options files that the words are inside."""
+
+    def text_of(word: str) -> str:
+        return _unquoted(word) if depth else word
+
+    options: list[NvccOption] = []
     words = iter(written)
     for word in words:
-        text = unquote(word)
+        text = text_of(word)
         name, equals, value = text.partition("=")
         if not text.startswith("-") or text == "-":
-            option = Option("", text, (word,))
-        elif name not in options_with_values() and not re.fullmatch(r"-X[a-z]+", name):
-            option = Option(text, "", (word,))
+            option = NvccOption(name="", value=text, words=(word,))
+        elif not _takes_value(name):
+            option = NvccOption(name=text, value="", words=(word,))
         elif equals:
-            option = Option(options_with_values().get(name, name), value, (word,))
-        elif (following := next(words, None)) is not None:
-            option = Option(options_with_values().get(name, name), unquote(following), (word, following))
+            option = NvccOption(name=_short_name(name), value=value, words=(word,))
+        elif (next_word := next(words, None)) is not None:
+            option = NvccOption(name=_short_name(name), value=text_of(next_word), words=(word, next_word))
         else:
             raise ArchgenError(f"{name} has no value")
         if option.name == "-optf":
             paths = option.value.replace('"', "").split(",")
-            option = option._replace(files=tuple(_options_file(path, folder, depth + 1) for path in paths))
-        found.append(option)
-    return tuple(found)
+            files = tuple(_read_options_file(path, folder, depth + 1) for path in paths)
+            option = option._replace(files=files)
+        options.append(option)
+    return tuple(options)
 
 
-def _options_file(name: str, folder: str, depth: int) -> tuple[Option, ...]:
+def _takes_value(name: str) -> bool:
+    return name in options_with_values() or bool(re.fullmatch(r"-X[a-z]+", name))
+
+
+def _short_name(name: str) -> str:
+    return options_with_values().get(name, name)
+
+
+def _read_options_file(name: str, folder: str, depth: int) -> tuple[NvccOption, ...]:
     path = os.path.join(folder, name)
     if depth > _MOST_NESTED_FILES:
         raise ArchgenError(f"the options file {name} includes itself")
+    if not os.path.isfile(path):  # reading a pipe would take its text away from nvcc
+        raise ArchgenError(f"the options file {name} is not a regular file")
     try:
-        if not os.path.isfile(path):  # reading a pipe would take its text away from nvcc
-            raise ArchgenError(f"the options file {name} is not a regular file")
         with open(path, "rb") as file:
             text = os.fsdecode(file.read())
     except OSError as error:
         raise ArchgenError(f"the options file {name} cannot be read: {error.strerror}") from None
-    return _options(_WORD.findall(text), _unquoted, folder, depth)
+    return _parse_options(_WORD.findall(text), folder, depth)
 
 
 def _unquoted(word: str) -> str:
@@ -99,19 +124,22 @@ def _unquoted(word: str) -> str:
     return re.sub(r'\\(.)|"', lambda match: match[1] or "", word, flags=re.DOTALL)
 
 
-def _flattened(options: Iterable[Option]) -> Iterator[Option]:
+def _expanded(options: Iterable[NvccOption]) -> Iterator[NvccOption]:
+    """Yield the options, with each options file replaced by the options that it holds."""
     for option in options:
         if not option.files:
             yield option
-        for file in option.files:
-            yield from _flattened(file)
+        for file_options in option.files:
+            yield from _expanded(file_options)
 
 
-def _kept(options: Iterable[Option], names: Collection[str], save: Callable[[str], str]) -> Iterator[str]:
+def _words_without(
+    options: Iterable[NvccOption], names: Collection[str], write_file: Callable[[str], str]
+) -> Iterator[str]:
     for option in options:
-        if not any(each.name in names for each in _flattened([option])):
+        if not any(inner.name in names for inner in _expanded([option])):
             yield from option.words
-        else:
-            for file in option.files:
-                if text := "\n".join(_kept(file, names, save)):
-                    yield f"--options-file={save(text)}"
+            continue
+        for file_options in option.files:
+            if text := "\n".join(_words_without(file_options, names, write_file)):
+                yield f"--options-file={write_file(text)}"

@@ -1,4 +1,4 @@
-"""The variables that lead a build to the shadow toolkit."""
+"""The environment variables that lead a build to the shadow toolkit."""
 
 import os
 import shutil
@@ -9,7 +9,8 @@ from archgen._base.errors import RefusedError
 from archgen._fleet.sources import VARIABLE as FLEET_VARIABLE
 from archgen._model.plan import BuildPlan
 from archgen._plan.dialects import spell
-from archgen._steering.settings import FILE_NAME, RUN_VARIABLE, STEERED_VARIABLE
+from archgen._steering.settings import JOURNAL_VARIABLE, SETTINGS_FILE, STEERED_VARIABLE
+from archgen._steering.shadow import stand_in_path
 
 CCACHE_LOG = "ccache.log"
 _TOOLKIT_VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAPATH")
@@ -19,21 +20,25 @@ _COMPILER_VARIABLES = ("CUDACXX", "NVCC", "PYTORCH_NVCC")
 def build_environment(
     inherited: Mapping[str, str], plan: BuildPlan, shadow_of: Callable[[str | None], str], journal: str
 ) -> dict[str, str]:
-    """`shadow_of` gives the shadow toolkit of an nvcc, and of None that of the nvcc in use."""
+    """Return the whole environment for the build's command.
+
+    `shadow_of` takes the path of an nvcc, or None for the plan's nvcc, and returns its shadow toolkit.
+    """
     shadow = shadow_of(None)
-    environment = {name: value for name, value in inherited.items() if name != STEERED_VARIABLE}
+    environment = dict(inherited)
+    environment.pop(STEERED_VARIABLE, None)
     environment |= dict.fromkeys(_TOOLKIT_VARIABLES, shadow)
-    environment["PATH"] = _joined(os.path.join(shadow, "bin"), inherited.get("PATH", os.defpath))
+    environment["PATH"] = _prepended(os.path.join(shadow, "bin"), inherited.get("PATH", os.defpath))
     for name in _COMPILER_VARIABLES:
         if inherited.get(name):
             environment[name] = _with_stand_in(inherited[name], shadow_of)
-        elif name != "PYTORCH_NVCC":  # CUDA_HOME reaches PyTorch, and this would cost it its use of ccache
-            environment[name] = os.path.join(shadow, "bin", "nvcc")
-    environment[RUN_VARIABLE] = journal
+        elif name != "PYTORCH_NVCC":  # PyTorch follows CUDA_HOME, and stops using ccache if this is set
+            environment[name] = stand_in_path(shadow)
+    environment[JOURNAL_VARIABLE] = journal
 
-    # A cache sees the project's flags and not ours, so the fleet has to be part of its key.
+    # A compiler cache sees the project's flags and not ours, so the fleet has to be part of its key.
     for name in ("CCACHE_EXTRAFILES", "SCCACHE_EXTRAFILES"):
-        environment[name] = _joined(os.path.join(shadow, FILE_NAME), inherited.get(name))
+        environment[name] = _prepended(os.path.join(shadow, SETTINGS_FILE), inherited.get(name))
     environment["SCCACHE_C_CUSTOM_CACHE_BUSTER"] = inherited.get("SCCACHE_C_CUSTOM_CACHE_BUSTER", "") + shadow
     environment.setdefault("CCACHE_STATSLOG", os.path.join(journal, CCACHE_LOG))
 
@@ -41,24 +46,30 @@ def build_environment(
     if inherited.get("TORCH_CUDA_ARCH_LIST", "") in ("", "native"):
         with suppress(RefusedError):
             environment["TORCH_CUDA_ARCH_LIST"] = spell(plan, "torch").text
-    if os.path.isfile(plan.fleet.source):  # for a project that asks archgen itself
+    if os.path.isfile(plan.fleet.source):  # for a project that runs archgen itself
         environment[FLEET_VARIABLE] = os.path.abspath(plan.fleet.source)
     return environment
 
 
 def _with_stand_in(command: str, shadow_of: Callable[[str | None], str]) -> str:
-    """The variable may hold a launcher and options too, as in `ccache nvcc -ccbin g++-12`."""
+    """Replace nvcc in a command that may have a launcher and options, as `ccache nvcc -ccbin g++-12` has."""
+    words = _split_command(command)
+    for index, word in enumerate(words):
+        if word == "nvcc":
+            words[index] = stand_in_path(shadow_of(None))
+        elif os.path.basename(word) == "nvcc" and shutil.which(word):
+            words[index] = stand_in_path(shadow_of(word))
+    return " ".join(words)
+
+
+def _split_command(command: str) -> list[str]:
+    """Split a command at its spaces, except those in the path of its program."""
     program = command.split(" -")[0]
-    words = (
-        [program, *command[len(program) :].split(" ")[1:]] if os.path.isfile(program) else command.split(" ")
-    )
-    return " ".join(
-        os.path.join(shadow_of(word if os.sep in word else None), "bin", "nvcc")
-        if os.path.basename(word) == "nvcc" and (word == "nvcc" or shutil.which(word))
-        else word
-        for word in words
-    )
+    if not os.path.isfile(program):
+        return command.split(" ")
+    options = command.removeprefix(program).split(" ")[1:]
+    return [program, *options]
 
 
-def _joined(first: str, rest: str | None) -> str:
-    return f"{first}{os.pathsep}{rest}" if rest else first
+def _prepended(path: str, search_path: str | None) -> str:
+    return f"{path}{os.pathsep}{search_path}" if search_path else path

@@ -1,38 +1,43 @@
-"""What each call of one build came to. A call has a file of its own, so parallel jobs need no lock."""
+"""The journal of a build: a temporary folder with a record of each call of nvcc.
+
+Each call has a file of its own, so parallel jobs need no lock. The keys in those files should not
+change, because a kept build folder may run the stand-in of another installation of archgen.
+"""
 
 import json
 import os
 import time
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from archgen._model.code import Outcome
 from archgen._model.report import Problem
-from archgen._steering.call import subjects_of
+from archgen._steering.call import CallKind, subjects_of
 
-CACHED = "cached"
-_ENDING = ".call"
+_SUFFIX = ".call"
 
 
-class Verdict(NamedTuple):
-    """What one GPU makes of a call's output."""
+class GpuResult(NamedTuple):
+    """How the output of a call loads on one GPU."""
 
     outcome: Outcome
     problems: tuple[Problem, ...] = ()
 
 
-class Record(NamedTuple):
-    job: str  # a value of Job, or CACHED
+class CallRecord(NamedTuple):
+    """What one call of nvcc asked for, what it was given, and how its output loads."""
+
+    kind: CallKind
     sources: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     asked: tuple[str, ...] = ()
     given: tuple[str, ...] = ()
-    obstacle: str = ""  # why it was not steered
-    left_out: tuple[str, ...] = ()  # for each GPU, why steering did not add it, if it did not
-    went_round: bool = False
-    other_fleet: bool = False  # it came through a stand-in that was made for another fleet
-    state: str = "running"  # then "done" or "failed"
-    verdicts: tuple[Verdict, ...] = ()  # for each GPU; none if it made no device code
+    obstacle: str = ""  # why the call was not steered
+    left_out: tuple[str, ...] = ()  # for each GPU of the fleet, why steering did not add it, or ""
+    went_round: bool = False  # whether the build ran the real nvcc, bypassing the stand-in
+    other_fleet: bool = False  # whether the call came through a stand-in that was made for another fleet
+    state: Literal["running", "done", "failed"] = "running"
+    results: tuple[GpuResult, ...] = ()  # one for each GPU of the fleet; empty if no device code was made
     warnings: tuple[str, ...] = ()
 
     @property
@@ -44,36 +49,54 @@ class Record(NamedTuple):
         return not self.obstacle
 
 
-class Entry:
-    """One call's place in a journal. Writing again replaces what it said."""
+class JournalFile:
+    """The file of one call in a journal."""
 
     def __init__(self, journal: str) -> None:
         self._path = os.path.join(journal, f"{time.time_ns()}-{os.urandom(4).hex()}")
 
-    def write(self, record: Record) -> None:
-        verdicts = [
-            [each.outcome, [problem._asdict() for problem in each.problems]] for each in record.verdicts
-        ]
+    def write(self, record: CallRecord) -> None:
+        """Store the record atomically, in place of any that was written before."""
         with open(self._path, "w", encoding="ascii") as file:
-            json.dump(record._asdict() | {"verdicts": verdicts}, file)
-        os.replace(self._path, self._path + _ENDING)
+            json.dump(_record_to_json(record), file)
+        os.replace(self._path, self._path + _SUFFIX)
 
 
-def read_journal(journal: str) -> Iterator[Record]:
-    """In the order in which the calls began."""
+def read_journal(journal: str) -> Iterator[CallRecord]:
+    """Yield the records in the order in which the calls began."""
     for name in sorted(os.listdir(journal)):
-        if name.endswith(_ENDING):
+        if name.endswith(_SUFFIX):
             with open(os.path.join(journal, name), encoding="ascii") as file:
-                fields = _frozen(json.load(file))
-            verdicts = (
-                Verdict(Outcome(outcome), tuple(map(_problem, rows))) for outcome, rows in fields["verdicts"]
-            )
-            yield Record(**fields)._replace(verdicts=tuple(verdicts))
+                data = json.load(file)
+            yield _record_from_json(data)
 
 
-def _problem(fields: dict[str, Any]) -> Problem:
-    return Problem(**_frozen(fields))._replace(outcome=Outcome(fields["outcome"]))
+def _record_to_json(record: CallRecord) -> dict[str, Any]:
+    data = record._asdict()
+    data["job"] = data.pop("kind").value
+    data["verdicts"] = [_result_to_json(result) for result in data.pop("results")]
+    return data
 
 
-def _frozen(fields: dict[str, Any]) -> dict[str, Any]:
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
+def _record_from_json(data: dict[str, Any]) -> CallRecord:
+    fields = _lists_as_tuples(data)
+    fields["kind"] = CallKind(fields.pop("job"))
+    fields["results"] = tuple(_result_from_json(result) for result in fields.pop("verdicts"))
+    return CallRecord(**fields)
+
+
+def _result_to_json(result: GpuResult) -> list[Any]:
+    return [result.outcome, [problem._asdict() for problem in result.problems]]
+
+
+def _result_from_json(data: list[Any]) -> GpuResult:
+    outcome, problems = data
+    return GpuResult(Outcome(outcome), tuple(_problem_from_json(problem) for problem in problems))
+
+
+def _problem_from_json(data: dict[str, Any]) -> Problem:
+    return Problem(**_lists_as_tuples(data))._replace(outcome=Outcome(data["outcome"]))
+
+
+def _lists_as_tuples(data: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}

@@ -1,8 +1,12 @@
-"""What built files hold, and whether that serves the fleet. The only use of the checker in steering."""
+"""Find out what built files hold, and whether that serves the fleet.
+
+This is the only module of the package that runs the checker. It imports the checker late, because
+many calls of the stand-in have no output to check.
+"""
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
 from archgen._base.phrases import one_line
@@ -12,89 +16,108 @@ from archgen._model.fleet import Fleet, Gpu
 from archgen._model.report import Problem
 from archgen._model.versions import Capability, Release
 from archgen._rule import load
-from archgen._steering.call import Call, Job
-from archgen._steering.journal import Verdict
+from archgen._steering.call import CallKind, NvccCall
+from archgen._steering.journal import GpuResult
+from archgen._steering.targets import lto_as_cubin
 
-NAMES_OF_A_LINK = ("(device link)", "link.stub")  # its unit's identity, with its objects and alone
+# The identity of a device link's unit: in a file that also holds its objects, and in a file of its own.
+DEVICE_LINK_IDENTITIES = ("(device link)", "link.stub")
 _PTX_HEADER_BYTES = 4096
-_RUNS_NOTHING = Fleet((Gpu("", Capability(2, 0)),))
+_FLEET_THAT_LOADS_NOTHING = Fleet((Gpu("", Capability(2, 0)),))
+_IMAGE_KIND_BY_SUFFIX = {".ptx": Kind.PTX, ".cubin": Kind.CUBIN}
 
 
-def judge_files(paths: Sequence[str], fleet: Fleet) -> tuple[Verdict, ...]:
-    """For each GPU; none if there is no device code, as in a source without kernels."""
+def judge_files(paths: Sequence[str], fleet: Fleet) -> tuple[GpuResult, ...]:
+    """Return a result for each GPU, or none if the files hold no device code."""
     from archgen._check import check
 
-    verdicts = []
+    results: list[GpuResult] = []
     for gpu in check(paths, fleet).report.gpus:
         problems = tuple(problem for problem in gpu.problems if problem.code != Cause.NO_DEVICE_CODE)
-        if len(gpu.problems) - len(problems) == len(paths):
+        files_without_code = len(gpu.problems) - len(problems)
+        if files_without_code == len(paths):
             return ()
-        if len(problems) == len(gpu.problems):
-            verdicts.append(Verdict(gpu.outcome, problems))
-        else:  # files without device code have hidden how well the others load
-            verdicts.append(
-                Verdict(worst([Outcome.COMPATIBLE, *(each.outcome for each in problems)]), problems)
-            )
-    return tuple(verdicts)
+        outcome = gpu.outcome
+        if files_without_code:  # their outcome hides how well the other files load
+            outcome = worst([Outcome.COMPATIBLE, *(problem.outcome for problem in problems)])
+        results.append(GpuResult(outcome, problems))
+    return tuple(results)
 
 
 def judge_call(
-    call: Call, built: Collection[Target], fleet: Fleet, cuda: Release | None
-) -> tuple[Verdict, ...]:
-    """By its outputs; by the targets that were `built` where those are gone, or are not binaries yet."""
-    name = call.subjects[0]
-    if call.ending in (".optixir", ".ltoir"):
-        return unknown(name, "it is intermediate code, which the program compiles when it runs", fleet)
-    if call.ending == ".ptx" and os.path.isfile(call.outputs[0]):
-        built = _ptx_target(call.outputs[0]) or built
-    awaits_link = call.job is Job.COMPILE and any(target.kind is Kind.LTO for target in built)
-    is_there = bool(call.outputs) and all(map(os.path.isfile, call.outputs))
-    if awaits_link or call.ending in (".ptx", ".cu.cpp.ii") or not is_there:
+    call: NvccCall, built: Collection[Target], fleet: Fleet, cuda: Release | None
+) -> tuple[GpuResult, ...]:
+    """Judge a call by its output files, or by the `built` targets if those are gone or not binaries yet."""
+    subject = call.subjects[0]
+    if call.output_suffix in (".optixir", ".ltoir"):
+        reason = "the output is intermediate code, which the program compiles when it runs"
+        return unknown_results(subject, reason, fleet)
+    if call.output_suffix == ".ptx" and (declared := _declared_ptx_target(call.outputs[0])):
+        built = [declared]
+    awaits_link = call.kind is CallKind.COMPILE and any(target.kind is Kind.LTO for target in built)
+    is_text = call.output_suffix in (".ptx", ".cu.cpp.ii")
+    outputs_exist = bool(call.outputs) and all(os.path.isfile(path) for path in call.outputs)
+    if awaits_link or is_text or not outputs_exist:
         return judge_targets(call, built, fleet, cuda)
     try:
         return judge_files(call.outputs, fleet)
     except Exception as error:  # not even a fault in archgen may fail a compile that went well
-        return unknown(name, f"its output could not be read: {error!r}", fleet)
+        return unknown_results(subject, f"the output could not be read: {error!r}", fleet)
 
 
 def judge_targets(
-    call: Call, built: Collection[Target], fleet: Fleet, cuda: Release | None
-) -> tuple[Verdict, ...]:
-    if call.job is Job.LINK and not call.sources:
-        return ()  # its flags say nothing of what its objects hold
+    call: NvccCall, built: Collection[Target], fleet: Fleet, cuda: Release | None
+) -> tuple[GpuResult, ...]:
+    """Judge a call by the targets that it was compiled for, without reading its output."""
+    if call.kind is CallKind.LINK and not call.sources:
+        return ()  # a link's flags do not say what its objects hold
     if not built:
-        reason = "it names no architecture, and its output could not be checked"
-        return unknown(call.subjects[0], reason, fleet)
-    only = {".ptx": Kind.PTX, ".cubin": Kind.CUBIN}.get(call.ending)
-    targets = sorted({_as_loaded(target, only) for target in built})
-    names, verdicts = tuple(map(str, targets)), []
+        reason = "the call names no architecture, and its output could not be checked"
+        return unknown_results(call.subjects[0], reason, fleet)
+    targets = sorted({_as_loaded(target, call.output_suffix) for target in built})
+    target_names = tuple(str(target) for target in targets)
+    images = [Image(target, cuda) for target in targets]
+    results: list[GpuResult] = []
     for gpu in fleet.gpus:
-        answer = load([Image(target, cuda) for target in targets], gpu)
-        problems = (
-            _problem(source, answer.outcome, answer.reason, answer.cause)._replace(targets=names)
-            for source in call.subjects
-        )
-        verdicts.append(Verdict(answer.outcome, () if answer.outcome in NATIVE else tuple(problems)))
-    return tuple(verdicts)
+        loaded = load(images, gpu)
+        problems: list[Problem] = []
+        if loaded.outcome not in NATIVE:
+            for subject in call.subjects:
+                problem = _problem(subject, loaded.outcome, loaded.reason, loaded.cause)
+                problems.append(problem._replace(targets=target_names))
+        results.append(GpuResult(loaded.outcome, tuple(problems)))
+    return tuple(results)
 
 
-def stubs(paths: Sequence[str], fleet: Fleet) -> tuple[str, ...]:
-    """A warning for each output with a kernel that some fleet GPU gets only as a stub."""
+def unknown_results(path: str, reason: str, fleet: Fleet) -> tuple[GpuResult, ...]:
+    """Return a result for each GPU which says that this file could not be judged."""
+    problem = _problem(path, Outcome.UNKNOWN, reason, Cause.NOT_READ)
+    problem = problem._replace(remedy="run `archgen check` on the result")
+    return (GpuResult(Outcome.UNKNOWN, (problem,)),) * len(fleet.gpus)
+
+
+def warnings_of_stubs(paths: Sequence[str], fleet: Fleet) -> tuple[str, ...]:
+    """Return a warning for each file with a kernel that some GPU of the fleet gets only as a stub."""
     from archgen._binary.archives.walk import Walk
     from archgen._binary.units.workers import with_binary
     from archgen._check.stubs import stub_warnings
 
-    members = Walk(list(filter(os.path.isfile, paths)))
-    found = (
-        with_binary(lambda binary: list(stub_warnings(binary, fleet.gpus)), None, each) for each in members
-    )
-    return tuple(one_line(text) for some in found for text in some)
+    warnings: list[str] = []
+    for member in Walk(_existing_files(paths)):
+        warnings += with_binary(lambda binary: list(stub_warnings(binary, fleet.gpus)), None, member)
+    return tuple(one_line(warning) for warning in warnings)
 
 
-def unknown(name: str, reason: str, fleet: Fleet) -> tuple[Verdict, ...]:
-    problem = _problem(name, Outcome.UNKNOWN, reason, Cause.NOT_READ)
-    problem = problem._replace(remedy="run `archgen check` on the result")
-    return (Verdict(Outcome.UNKNOWN, (problem,)),) * len(fleet.gpus)
+def targets_of_units(paths: Sequence[str]) -> set[frozenset[Target]]:
+    """Return the targets of each unit in these objects."""
+    files = _existing_files(paths)
+    if not files:
+        return set()
+    # On a GPU that loads nothing, every unit is a problem, and a problem lists its unit's targets.
+    units: set[frozenset[Target]] = set()
+    for result in judge_files(files, _FLEET_THAT_LOADS_NOTHING):
+        units.update(_known_targets(problem.targets) for problem in result.problems if problem.targets)
+    return units
 
 
 def _problem(path: str, outcome: Outcome, reason: str, cause: Cause) -> Problem:
@@ -102,23 +125,27 @@ def _problem(path: str, outcome: Outcome, reason: str, cause: Cause) -> Problem:
     return Problem(path, name, outcome, reason, "", code=cause.value, identity=name)
 
 
-def targets_held(paths: Sequence[str]) -> set[frozenset[Target]]:
-    """Those of each unit in these objects. To a GPU that runs nothing, every unit is a problem."""
-    present = list(filter(os.path.isfile, paths))
-    verdicts = judge_files(present, _RUNS_NOTHING) if present else ()
-    lists = {problem.targets for verdict in verdicts for problem in verdict.problems if problem.targets}
-    return {frozenset(filter(None, map(named_target, names))) for names in lists}
+def _existing_files(paths: Iterable[str]) -> list[str]:
+    return [path for path in paths if os.path.isfile(path)]
 
 
-def _ptx_target(path: str) -> list[Target]:
-    """What a PTX file says of itself, which is known even if the call named no architecture."""
+def _known_targets(names: Iterable[str]) -> frozenset[Target]:
+    return frozenset(target for name in names if (target := named_target(name)))
+
+
+def _declared_ptx_target(path: str) -> Target | None:
+    """Return the target in a PTX file's header, which is there even if the call named no architecture."""
+    if not os.path.isfile(path):
+        return None
     with suppress(OSError), open(path, "rb") as file:
-        if found := re.search(rb"(?m)^\.target (sm_\w+)", file.read(_PTX_HEADER_BYTES)):
-            return list(filter(None, [named_target(found[1].decode())]))
-    return []
+        if match := re.search(rb"(?m)^\.target (sm_\w+)", file.read(_PTX_HEADER_BYTES)):
+            return named_target(match[1].decode())
+    return None
 
 
-def _as_loaded(target: Target, only: Kind | None) -> Target:
-    """LTO-IR becomes a cubin at the device link, whose output is checked in its turn."""
-    kind = Kind.CUBIN if target.kind is Kind.LTO else target.kind
-    return target._replace(kind=kind if only is None else only)
+def _as_loaded(target: Target, output_suffix: str) -> Target:
+    """Return the target as the driver will meet it."""
+    if output_suffix in _IMAGE_KIND_BY_SUFFIX:
+        return target._replace(kind=_IMAGE_KIND_BY_SUFFIX[output_suffix])
+    # LTO-IR becomes a cubin at the device link, whose output is checked in its turn.
+    return lto_as_cubin(target)

@@ -1,4 +1,8 @@
-"""What a stand-in needs to know, as the JSON file that it reads on every call."""
+"""What a stand-in needs to know, kept in a JSON file that it reads on every call.
+
+Users' build folders depend on files that earlier releases wrote, so the name of the file and its
+keys must not change.
+"""
 
 import json
 import os
@@ -7,55 +11,68 @@ from typing import Any, NamedTuple
 from archgen._model.fleet import Fleet, Gpu, Policy, amended, distinct
 from archgen._model.versions import parse_capability, parse_driver, parse_release
 
-# Names the journal of the `archgen build` that a process belongs to.
-RUN_VARIABLE = "ARCHGEN_BUILD_JOURNAL"
-# Set for the real nvcc by a stand-in, to the journal that it reports to.
+# `archgen build` sets this to the path of its journal, for every process of the build.
+JOURNAL_VARIABLE = "ARCHGEN_BUILD_JOURNAL"
+# A stand-in sets this for the real nvcc that it runs. The value is the journal that it reports to.
 STEERED_VARIABLE = "ARCHGEN_BUILD_STEERED"
-FILE_NAME = "archgen-settings.json"
+SETTINGS_FILE = "archgen-settings.json"
 
 
-class Settings(NamedTuple):
+class StandInSettings(NamedTuple):
+    """The fleet that a stand-in compiles for, and the compiler that it runs."""
+
     fleet: Fleet
     widen: bool
-    nvcc: str  # as the user would have run it, which may be a wrapper
-    binary: str  # the toolkit's own program behind that
+    nvcc: str  # the compiler that the user would have run, which may be a wrapper
+    binary: str  # the toolkit's own nvcc, behind any wrapper
 
-    def text(self) -> str:
-        """Counts and hosts are left out, so that it changes only when a build or its verdict could."""
-        gpus = [
-            {
-                "name": gpu.name,
-                "capability": str(gpu.capability),
-                "driver": gpu.driver and str(gpu.driver),
-                "cuda_compat": gpu.cuda_compat and str(gpu.cuda_compat),
-                "cpu": gpu.cpu,
-            }
-            for gpu in distinct(self.fleet.gpus)
-        ]
-        policy = {key: value and str(value) for key, value in self.fleet.policy._asdict().items()}
-        data = {"gpus": gpus, "policy": policy, "widen": self.widen, "nvcc": self.nvcc, "binary": self.binary}
+    def to_json(self) -> str:
+        """Return the file's text. It leaves out counts and hosts, which change no build and no verdict."""
+        data = {
+            "gpus": [_gpu_to_json(gpu) for gpu in distinct(self.fleet.gpus)],
+            "policy": {key: _text_or_none(value) for key, value in self.fleet.policy._asdict().items()},
+            "widen": self.widen,
+            "nvcc": self.nvcc,
+            "binary": self.binary,
+        }
         return json.dumps(data, indent=2) + "\n"
 
     def write(self, folder: str) -> None:
-        with open(os.path.join(folder, FILE_NAME), "w", encoding="ascii") as file:
-            file.write(self.text())
+        with open(os.path.join(folder, SETTINGS_FILE), "w", encoding="ascii") as file:
+            file.write(self.to_json())
 
 
-def read_settings(folder: str) -> Settings | None:
+def read_settings(folder: str) -> StandInSettings | None:
+    """Return the settings in a shadow toolkit or a journal, or None if the file is missing or not JSON."""
     try:
-        with open(os.path.join(folder, FILE_NAME), encoding="ascii") as file:
+        with open(os.path.join(folder, SETTINGS_FILE), encoding="ascii") as file:
             data = json.load(file)
     except (OSError, ValueError):
         return None
-    fleet = Fleet(tuple(map(_gpu, data["gpus"])), amended(Policy(), data["policy"]))
-    return Settings(fleet, data["widen"], data["nvcc"], data["binary"])
+    gpus = tuple(_gpu_from_json(row) for row in data["gpus"])
+    fleet = Fleet(gpus=gpus, policy=amended(Policy(), data["policy"]))
+    return StandInSettings(fleet=fleet, widen=data["widen"], nvcc=data["nvcc"], binary=data["binary"])
 
 
-def _gpu(row: dict[str, Any]) -> Gpu:
+def _gpu_to_json(gpu: Gpu) -> dict[str, str | None]:
+    return {
+        "name": gpu.name,
+        "capability": str(gpu.capability),
+        "driver": _text_or_none(gpu.driver),
+        "cuda_compat": _text_or_none(gpu.cuda_compat),
+        "cpu": gpu.cpu,
+    }
+
+
+def _gpu_from_json(row: dict[str, Any]) -> Gpu:
     return Gpu(
-        row["name"],
-        parse_capability(row["capability"]),
-        driver=row["driver"] and parse_driver(row["driver"]),
-        cuda_compat=row["cuda_compat"] and parse_release(row["cuda_compat"]),
+        name=row["name"],
+        capability=parse_capability(row["capability"]),
+        driver=parse_driver(row["driver"]) if row["driver"] else None,
+        cuda_compat=parse_release(row["cuda_compat"]) if row["cuda_compat"] else None,
         cpu=row["cpu"],
     )
+
+
+def _text_or_none(value: object) -> str | None:
+    return None if value is None else str(value)

@@ -1,7 +1,7 @@
-"""A shadow toolkit: links to a real one, with the stand-in as its nvcc.
+"""Make shadow toolkits: folders of links to a real toolkit, with the stand-in as their nvcc.
 
-CMake remembers its compiler's path, so a shadow is kept. Its folder is named after its content, so
-it never changes, and builds for two fleets never share one.
+CMake remembers its compiler's path, so a shadow toolkit is kept after the build. Its folder is named
+after a hash of its content, so it never changes, and builds for two fleets never share one.
 """
 
 import hashlib
@@ -18,18 +18,20 @@ import archgen
 from archgen._base.errors import ArchgenError
 from archgen._base.files import cache_folder
 from archgen._model.fleet import Fleet
-from archgen._steering.settings import Settings, read_settings
+from archgen._steering.settings import StandInSettings, read_settings
 
-# The toolkit's `bin` may be conda's or /usr/bin. Their other programs must not move to the front of PATH.
-_TOOLS = re.compile(
+# Only these programs are linked. The toolkit's `bin` may be conda's or /usr/bin, whose other programs
+# must not move to the front of PATH.
+_TOOLKIT_PROGRAMS = re.compile(
     r"__nvcc\w+|bin2c|compute-sanitizer|crt|cu\+\+filt|cuda.*|cuobjdump|fatbinary|ncu.*|nsys.*"
     r"|nvdisasm|nvlink|nvprof|nvprune|ptxas|tileiras"
 )
-_START = (
+_START_UP_CODE = (
     "import gc, sys; gc.disable(); sys.path[:] = {path!a}; "
     "from archgen._steering.stand_in import main; sys.exit(main(sys.argv[1], sys.argv[2:]))"
 )
-# -I and -S: pip's isolated builds hide installed packages, and the build's own must not be imported.
+# Python runs with -I, -S and a fixed sys.path, because pip's isolated builds hide the installed
+# packages, and because the build's own packages must not be imported.
 _SCRIPT = """\
 #!/bin/sh
 # Written by `archgen build`: nvcc, compiling for the fleet in ../archgen-settings.json.
@@ -39,104 +41,132 @@ exit 1
 """
 
 
+def stand_in_path(shadow: str) -> str:
+    return os.path.join(shadow, "bin", "nvcc")
+
+
 def real_nvcc(nvcc: str) -> str:
-    """The absolute path of a compiler; for a stand-in, that of the compiler behind it."""
+    """Return the absolute path of a compiler or, for a stand-in, of the compiler that it runs."""
     path = os.path.abspath(shutil.which(nvcc) or nvcc)
-    shadow = read_settings(_root_of(os.path.realpath(path)))
-    return shadow.nvcc if shadow else path
+    settings = read_settings(_toolkit_root(os.path.realpath(path)))
+    return settings.nvcc if settings else path
 
 
-def settings_for(nvcc: str, fleet: Fleet, widen: bool) -> Settings:
-    steps = subprocess.run(
+def settings_for(nvcc: str, fleet: Fleet, widen: bool) -> StandInSettings:
+    """Return the settings of a stand-in for this nvcc, which is run to find the program behind a wrapper."""
+    dry_run = subprocess.run(
         [nvcc, "--dryrun", "-E", "conftest.cu"], stdin=subprocess.DEVNULL, capture_output=True
     )
-    here = re.search(r"(?m)^#\$ _HERE_=(.+)$", os.fsdecode(steps.stderr))
-    return Settings(fleet, widen, nvcc, os.path.abspath(os.path.join(here[1], "nvcc")) if here else nvcc)
+    match = re.search(r"(?m)^#\$ _HERE_=(.+)$", os.fsdecode(dry_run.stderr))
+    binary = os.path.abspath(os.path.join(match[1], "nvcc")) if match else nvcc
+    return StandInSettings(fleet=fleet, widen=widen, nvcc=nvcc, binary=binary)
 
 
-def shadow_toolkit(settings: Settings) -> str:
-    """The folder of the shadow for these settings, made if it is not there."""
-    digest = hashlib.sha256(ascii([settings.text(), _script("")]).encode()).hexdigest()[:16]
-    failures = []
-    for home in _homes():
-        folder = os.path.join(home, "toolkits", digest)
+def shadow_toolkit(settings: StandInSettings) -> str:
+    """Return the folder of the shadow toolkit for these settings, and make it if it is not there."""
+    content = ascii([settings.to_json(), _script_text(shadow="")])
+    digest = hashlib.sha256(content.encode()).hexdigest()[:16]
+    failures: list[str] = []
+    for cache in _cache_folders():
+        shadow = os.path.join(cache, "toolkits", digest)
         try:
-            _make_private(home)
-            if not (read_settings(folder) and os.path.isfile(os.path.join(folder, "bin", "nvcc"))):
-                _make(folder, settings)
-            return folder
+            _make_private_folder(cache)
+            if not _is_complete(shadow):
+                _make_shadow(shadow, settings)
+            return shadow
         except OSError as error:
-            failures.append(f"{home}: {error.strerror}")
+            failures.append(f"{cache}: {error.strerror}")
     hint = "set XDG_CACHE_HOME to a folder that you can write to, with no spaces in its path"
     raise ArchgenError(f"there is nowhere to keep the stand-in for nvcc ({'; '.join(failures)})", hint=hint)
 
 
-def _homes() -> list[str]:
-    """Makefiles do not quote $(NVCC), so a cache whose path needs quoting is passed over."""
-    homes = (cache_folder(), f"/var/tmp/archgen-{os.getuid()}")
-    return [home for home in homes if re.fullmatch(r"/[\w@+./-]+", home)]
+def _cache_folders() -> list[str]:
+    """Return the folders in which a shadow toolkit may be kept, best first.
+
+    Makefiles do not quote $(NVCC), so a folder whose path needs quoting is left out.
+    """
+    folders = (cache_folder(), f"/var/tmp/archgen-{os.getuid()}")
+    return [folder for folder in folders if re.fullmatch(r"/[\w@+./-]+", folder)]
 
 
-def _make_private(home: str) -> None:
-    """What is kept here is run as a compiler, so nobody else may have put it there."""
-    os.makedirs(home, mode=0o755, exist_ok=True)
-    if os.lstat(home).st_uid != os.getuid() or os.stat(home).st_mode & stat.S_IWOTH:
+def _make_private_folder(folder: str) -> None:
+    """Make the folder, or refuse one that others control, since what it holds is run as a compiler."""
+    os.makedirs(folder, mode=0o755, exist_ok=True)
+    if os.lstat(folder).st_uid != os.getuid() or os.stat(folder).st_mode & stat.S_IWOTH:
         raise PermissionError(0, "it belongs to another user, or anyone can write to it")
 
 
-def _make(folder: str, settings: Settings) -> None:
-    """All at once, by a rename: another build may be making the same one."""
-    os.makedirs(os.path.dirname(folder), exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=os.path.dirname(folder), prefix=".") as scratch:
-        draft = os.path.join(scratch, "new")
-        os.makedirs(os.path.join(draft, "bin"))
+def _is_complete(shadow: str) -> bool:
+    return read_settings(shadow) is not None and os.path.isfile(stand_in_path(shadow))
+
+
+def _make_shadow(shadow: str, settings: StandInSettings) -> None:
+    """Fill a temporary folder and rename it, because another build may be making the same shadow toolkit."""
+    parent, digest = os.path.split(shadow)
+    os.makedirs(parent, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=parent, prefix=".") as scratch:
+        pending = os.path.join(scratch, "new")
+        os.makedirs(os.path.join(pending, "bin"))
         for name, target in _links(settings).items():
-            os.symlink(target, os.path.join(draft, name))
-        settings.write(draft)
-        script = os.path.join(draft, "bin", "nvcc")
+            os.symlink(target, os.path.join(pending, name))
+        settings.write(pending)
+        script = stand_in_path(pending)
         with open(script, "wb") as file:
-            file.write(os.fsencode(_script(folder)))
+            file.write(os.fsencode(_script_text(shadow)))
         os.chmod(script, 0o755)
-        # ccache knows a compiler by its size and time, and every stand-in has the same size.
-        os.utime(script, (10**9 + int(os.path.basename(folder)[:7], 16),) * 2)
+        # ccache tells compilers apart by size and time. Stand-ins have one size, so their times must differ.
+        timestamp = 10**9 + int(digest[:7], 16)
+        os.utime(script, (timestamp, timestamp))
         try:
-            os.rename(draft, folder)
+            os.rename(pending, shadow)
         except OSError:
-            if not (read_settings(folder) and os.path.isfile(os.path.join(folder, "bin", "nvcc"))):
-                os.rename(folder, os.path.join(scratch, "damaged"))  # a cache cleaner took part of it
-                os.rename(draft, folder)
+            if not _is_complete(shadow):  # a cache cleaner deleted part of it
+                os.rename(shadow, os.path.join(scratch, "damaged"))
+                os.rename(pending, shadow)
 
 
-def _links(settings: Settings) -> dict[str, str]:
-    # A wrapper script in /usr/local/bin is not part of a toolkit; Debian's in /usr/bin is.
-    root = _root_of(settings.nvcc)
-    if not any(os.path.exists(os.path.join(root, each)) for each in ("targets", "include/cuda_runtime.h")):
-        root = _root_of(settings.binary)
+def _links(settings: StandInSettings) -> dict[str, str]:
+    """Map the name of each link in a shadow toolkit to the path that it points to."""
+    # A wrapper script in /usr/local/bin is not part of a toolkit, but Debian's in /usr/bin is.
+    root = _toolkit_root(settings.nvcc)
+    if not _is_toolkit(root):
+        root = _toolkit_root(settings.binary)
     links = {name: os.path.join(root, name) for name in os.listdir(root) if name != "bin"}
     if "lib" in links:
         links.setdefault("lib64", links["lib"])  # builds look for it, and PyPI's and conda's toolkits lack it
-    for tools in (os.path.join(root, "bin"), os.path.dirname(settings.binary)):
-        names = filter(_TOOLS.fullmatch, os.listdir(tools)) if os.path.isdir(tools) else ()
-        links |= {f"bin/{name}": os.path.join(tools, name) for name in names}
+    for folder in (os.path.join(root, "bin"), os.path.dirname(settings.binary)):
+        if not os.path.isdir(folder):
+            continue
+        for name in os.listdir(folder):
+            if _TOOLKIT_PROGRAMS.fullmatch(name):
+                links[f"bin/{name}"] = os.path.join(folder, name)
     return links
 
 
-def _root_of(nvcc: str) -> str:
+def _toolkit_root(nvcc: str) -> str:
     return os.path.dirname(os.path.dirname(nvcc))
 
 
-def _script(folder: str) -> str:
+def _is_toolkit(root: str) -> bool:
+    return any(os.path.exists(os.path.join(root, name)) for name in ("targets", "include/cuda_runtime.h"))
+
+
+def _script_text(shadow: str) -> str:
+    """Return the shell script that starts the stand-in with this installation of archgen."""
     package = os.path.dirname(os.path.abspath(archgen.__file__))
-    # The first entry is the folder of the script that was run, or the current one.
-    path = [
-        each for each in sys.path[0 if getattr(sys.flags, "safe_path", False) else 1 :] if os.path.isabs(each)
-    ]
-    if os.path.dirname(package) not in path:
-        path.insert(0, os.path.dirname(package))
-    words = {
-        "python": sys.executable,
-        "package": package,
-        "start": _START.format(path=path),
-        "folder": folder,
-    }
-    return _SCRIPT.format_map({name: shlex.quote(word) for name, word in words.items()})
+    return _SCRIPT.format(
+        python=shlex.quote(sys.executable),
+        package=shlex.quote(package),
+        start=shlex.quote(_START_UP_CODE.format(path=_import_path(package))),
+        folder=shlex.quote(shadow),
+    )
+
+
+def _import_path(package: str) -> list[str]:
+    """Return the sys.path with which the stand-in finds archgen and its dependencies."""
+    # Without safe_path, the first entry is the folder of the script that was run, or the current folder.
+    entries = sys.path if getattr(sys.flags, "safe_path", False) else sys.path[1:]
+    folders = [entry for entry in entries if os.path.isabs(entry)]
+    if os.path.dirname(package) not in folders:
+        folders.insert(0, os.path.dirname(package))
+    return folders

@@ -1,76 +1,118 @@
-"""Device code that a build may use although nvcc did not compile it in this run."""
+"""Find and judge device code that a build may use although nvcc did not compile it in this run."""
 
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import filterfalse
 
 from archgen._base.errors import ArchgenError
-from archgen._model.fleet import Fleet, Gpu
-from archgen._model.report import Problem
+from archgen._model.fleet import Fleet
 from archgen._steering import outputs
-from archgen._steering.call import Job, is_probe
+from archgen._steering.call import CallKind, is_probe
 from archgen._steering.environment import CCACHE_LOG
-from archgen._steering.journal import CACHED, Record
+from archgen._steering.journal import CallRecord, GpuResult
 
-_ENDINGS = (".o", ".fatbin")
+_OBJECT_SUFFIXES = (".o", ".fatbin")
 _CCACHE_HIT = re.compile(r"(?m)^# (.*\.cu)\n(?:\w+\n)*?(?:direct|preprocessed)_cache_hit$")
 
 
-def cache_hits(journal: str, records: Sequence[Record], since: float, fleet: Fleet) -> Iterator[Record]:
-    """The sources that ccache or sccache answered for, judged by the objects written for them `since`."""
-    compiled = {source for record in records if record.job != Job.HOST.value for source in record.sources}
-    # sccache has each source preprocessed, and after a hit asks no more.
-    hits = {source for record in records for source in record.sources} - compiled
-    with suppress(OSError), open(os.path.join(journal, CCACHE_LOG), "rb") as file:
-        hits.update(filterfalse(is_probe, _CCACHE_HIT.findall(os.fsdecode(file.read()))))
-    fresh: dict[str, list[str]] = {}
-    for path in _others(records, deep=True) if hits else ():
+def cache_hits(
+    journal: str, records: Sequence[CallRecord], start_time: float, fleet: Fleet
+) -> Iterator[CallRecord]:
+    """Yield a record for each source that ccache or sccache answered for.
+
+    A source is judged by the objects of the same name that were written since `start_time`.
+    """
+    sources = _sccache_hits(records) | _ccache_hits(journal)
+    if not sources:
+        return
+    new_objects = _new_objects_by_stem(records, start_time)
+    for source in sorted(sources):
+        objects = new_objects.get(_stem(source), [])
+        if objects:
+            results = outputs.judge_files(objects, fleet)
+        else:
+            reason = "a compiler cache answered for this source, and its object was not found"
+            results = outputs.unknown_results(source, reason, fleet)
+        yield CallRecord(
+            kind=CallKind.CACHED,
+            sources=(source,),
+            outputs=tuple(objects),
+            obstacle="a compiler cache answered, with what an earlier build for this fleet made",
+            state="done",
+            results=results,
+        )
+
+
+def judge_stale_objects(records: Sequence[CallRecord], fleet: Fleet) -> tuple[GpuResult, ...]:
+    """Judge the older objects that lie among this run's outputs, or in the current folder."""
+    objects = _unrecorded_objects(records, recursive=False)
+    if not objects:
+        return ()
+    try:
+        return outputs.judge_files(objects, fleet)
+    except (ArchgenError, OSError):  # another build may be deleting the objects
+        return ()
+
+
+def _sccache_hits(records: Sequence[CallRecord]) -> set[str]:
+    """sccache has nvcc preprocess each source, and after a hit does not call nvcc for it again."""
+    seen = {source for record in records for source in record.sources}
+    compiled = {source for record in records if record.kind is not CallKind.HOST for source in record.sources}
+    return seen - compiled
+
+
+def _ccache_hits(journal: str) -> set[str]:
+    try:
+        with open(os.path.join(journal, CCACHE_LOG), "rb") as file:
+            log = os.fsdecode(file.read())
+    except OSError:
+        return set()
+    return {source for source in _CCACHE_HIT.findall(log) if not is_probe(source)}
+
+
+def _new_objects_by_stem(records: Sequence[CallRecord], start_time: float) -> dict[str, list[str]]:
+    objects: dict[str, list[str]] = {}
+    for path in _unrecorded_objects(records, recursive=True):
         with suppress(OSError):
-            if os.stat(path).st_mtime >= since:
-                fresh.setdefault(_stem(path), []).append(path)
-    for source in sorted(hits):
-        objects = fresh.get(_stem(source), [])
-        reason = "it came from a compiler cache, and its object was not found"
-        verdicts = outputs.judge_files(objects, fleet) if objects else outputs.unknown(source, reason, fleet)
-        obstacle = "a compiler cache answered, with what an earlier build for this fleet made"
-        yield Record(CACHED, (source,), tuple(objects), obstacle=obstacle, state="done", verdicts=verdicts)
+            if os.stat(path).st_mtime >= start_time:
+                objects.setdefault(_stem(path), []).append(path)
+    return objects
 
 
-def stale_objects(records: Sequence[Record], fleet: Fleet) -> Iterator[tuple[Gpu, Problem]]:
-    """What is wrong with the older objects that lie among this run's outputs, or in the current folder."""
-    others = _others(records, deep=False)
-    with suppress(ArchgenError, OSError):  # another build may be deleting them
-        verdicts = outputs.judge_files(others, fleet) if others else ()
-        for gpu, verdict in zip(fleet.gpus, verdicts, strict=False):
-            yield from ((gpu, problem) for problem in verdict.problems)
-
-
-def _others(records: Iterable[Record], *, deep: bool) -> list[str]:
-    """The objects that no call made. CMake spreads its own about, so its tree is searched whole."""
-    made = {path for record in records for path in record.outputs}
-    folders = {os.getcwd(), *map(os.path.dirname, made)}
-    trees = {_cmake_tree(folder) for folder in folders}
-    places = [(folder, deep) for folder in folders] + [(tree, True) for tree in trees if tree]
-    return sorted({path for folder, whole in places for path in _objects_in(folder, whole)} - made)
+def _unrecorded_objects(records: Iterable[CallRecord], *, recursive: bool) -> list[str]:
+    """Return the objects that no call made, from the current folder and the folders of the outputs."""
+    recorded = {path for record in records for path in record.outputs}
+    folders = {os.getcwd(), *map(os.path.dirname, recorded)}
+    objects: set[str] = set()
+    for folder in folders:
+        objects.update(_objects_in(folder, recursive=recursive))
+    # CMake spreads its objects over many folders, so its build tree is always searched whole.
+    for tree in {_cmake_tree(folder) for folder in folders}:
+        if tree:
+            objects.update(_objects_in(tree, recursive=True))
+    return sorted(objects - recorded)
 
 
 def _cmake_tree(folder: str) -> str | None:
+    """Return the top of the CMake build tree that holds this folder, if there is one."""
     while not os.path.isfile(os.path.join(folder, "CMakeCache.txt")):
-        if folder == os.path.dirname(folder):
+        parent = os.path.dirname(folder)
+        if parent == folder:
             return None
-        folder = os.path.dirname(folder)
+        folder = parent
     return folder
 
 
-def _objects_in(top: str, whole: bool) -> Iterator[str]:
-    for folder, below, names in os.walk(top):
-        paths = (os.path.join(folder, name) for name in names if name.endswith(_ENDINGS))
+def _objects_in(top: str, *, recursive: bool) -> Iterator[str]:
+    for folder, subfolders, names in os.walk(top):
+        paths = [os.path.join(folder, name) for name in names if name.endswith(_OBJECT_SUFFIXES)]
         yield from (path for path in paths if os.path.isfile(path) and not is_probe(path))
-        below[:] = [name for name in below if whole and not name.startswith(".")]
+        if not recursive:
+            return
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
 
 
 def _stem(path: str) -> str:
-    """What `kernel.cu`, `kernel.o` and `kernel.cu.o` have in common."""
+    """Return the part of the name that `kernel.cu`, `kernel.o` and `kernel.cu.o` have in common."""
     return os.path.basename(path).partition(".")[0]

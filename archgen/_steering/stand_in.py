@@ -1,4 +1,8 @@
-"""The program that a build runs as nvcc. It steers the call, runs the real one, and checks the output."""
+"""The program that a build runs as nvcc. It steers the call, runs the real nvcc, and checks the output.
+
+Users' build folders run scripts, written by earlier releases, that import `main` from this module. So
+the module's name, and the name and parameters of `main`, must not change.
+"""
 
 import os
 import signal
@@ -10,114 +14,158 @@ from typing import NamedTuple
 from archgen._base.errors import ArchgenError
 from archgen._catalog.target_lists import ARCHITECTURE_OPTIONS
 from archgen._model.code import Gencode
+from archgen._model.fleet import Fleet
 from archgen._model.versions import Release
 from archgen._plan.nvcc import ask_nvcc
 from archgen._steering import outputs
-from archgen._steering.call import LTO_OPTIONS, Call, Job, understand
+from archgen._steering.call import LTO_OPTIONS, CallKind, NvccCall, describe_call
 from archgen._steering.command_line import read_command_line
-from archgen._steering.journal import Entry, Record
-from archgen._steering.settings import RUN_VARIABLE, STEERED_VARIABLE, Settings, read_settings
-from archgen._steering.targets import link_request, steer, why_left_out
+from archgen._steering.journal import CallRecord, JournalFile
+from archgen._steering.settings import JOURNAL_VARIABLE, STEERED_VARIABLE, StandInSettings, read_settings
+from archgen._steering.targets import steer, targets_for_link, why_left_out
 
-_PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+_FORWARDED_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+_SIGNALS_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+_KINDS_NOT_JUDGED = (CallKind.PROBE, CallKind.HOST)
 
 
 class _Decision(NamedTuple):
+    """The targets that a call is given, or why it is left alone."""
+
     given: tuple[Gencode, ...] = ()
     obstacle: str = ""
-    cuda: Release | None = None
+    cuda: Release | None = None  # the release of the real nvcc, if it was asked
+
+
+class _PreparedCall(NamedTuple):
+    """A call, and the command and environment with which to run the real nvcc for it."""
+
+    call: NvccCall
+    decision: _Decision
+    command: list[str]
+    environment: Mapping[str, str]
 
 
 def main(shadow: str, arguments: list[str]) -> int:
-    """nvcc's exit code."""
+    """Act as the nvcc of the shadow toolkit in the folder `shadow`, and return the real nvcc's exit code."""
     try:
-        code = _stand_in(shadow, arguments)
+        exit_code = _stand_in(shadow, arguments)
     except (ArchgenError, OSError) as error:
         sys.stderr.write(f"archgen, standing in for nvcc: {error}\n")
         return 1
-    if code < 0:  # end as nvcc did, so that Make and the shell see an interrupt for what it is
-        os.kill(os.getpid(), -code)
-    return code if code >= 0 else 128 - code
+    if exit_code >= 0:
+        return exit_code
+    # End by the signal that ended nvcc, so that Make and the shell recognise an interrupt.
+    signal_number = -exit_code
+    os.kill(os.getpid(), signal_number)
+    return 128 + signal_number
 
 
 def _stand_in(shadow: str, arguments: list[str]) -> int:
-    own = read_settings(shadow)
-    if own is None:
-        raise ArchgenError(
-            "its settings are gone", place=shadow, hint="run the build under `archgen build` again"
-        )
-    if STEERED_VARIABLE in os.environ:  # a wrapper behind us looked for nvcc, and found us again
-        return _run([own.binary, *arguments], os.environ)
-    journal = os.environ.get(RUN_VARIABLE, "")
-    running = read_settings(journal) if journal else None
-    # A build folder remembers the stand-in that it was configured with, but today's fleet wins.
-    settings = own._replace(fleet=running.fleet, widen=running.widen) if running else own
+    shadow_settings = read_settings(shadow)
+    if shadow_settings is None:
+        hint = "run the build under `archgen build` again"
+        raise ArchgenError("the stand-in's settings are gone", place=shadow, hint=hint)
+    if STEERED_VARIABLE in os.environ:
+        # A stand-in ran a wrapper, which looked for nvcc and found a stand-in again.
+        return _run([shadow_settings.binary, *arguments], os.environ)
+
+    journal = os.environ.get(JOURNAL_VARIABLE, "")
+    build_settings = read_settings(journal) if journal else None  # None outside `archgen build`
+    settings = shadow_settings
+    if build_settings:
+        # A build folder remembers the stand-in that it was configured with, but the current fleet wins.
+        settings = settings._replace(fleet=build_settings.fleet, widen=build_settings.widen)
     os.environ[STEERED_VARIABLE] = journal
 
     with ExitStack() as cleanup:
-        call, decision, command, variables = _rewrite(arguments, settings, cleanup)
-        # Only sccache's rehearsals are of interest: they may be all that is seen of a source.
-        rehearsal = call.job is Job.HOST or call.dry_run
-        if running is None or call.job is Job.QUESTION or (rehearsal and not _parent_is_sccache()):
-            return _run(command, os.environ | variables)
-        record = _record(call, decision, settings)._replace(other_fleet=own != settings)
-        entry = Entry(journal)
-        entry.write(record)
-        code = _run(command, os.environ | variables)
-    if code == 0 and call.job not in (Job.PROBE, Job.HOST):
-        # Newer releases of sccache ask nvcc for its steps with --dryrun, and run them themselves.
-        judge = outputs.judge_targets if call.dry_run else outputs.judge_call
-        built = [each.code for each in decision.given] or call.request.targets
-        record = record._replace(verdicts=judge(call, built, settings.fleet, decision.cuda))
-        if call.sources and not call.dry_run:
-            record = record._replace(warnings=outputs.stubs(call.outputs, settings.fleet))
-    with suppress(FileNotFoundError):  # the command that started this job has ended without it
-        entry.write(record._replace(state="failed" if code else "done"))
-    return code
+        call, decision, command, environment = _prepare(arguments, settings, cleanup)
+        if build_settings is None or not _is_worth_recording(call):
+            return _run(command, environment)
+        record = _first_record(call, decision, settings)._replace(other_fleet=settings != shadow_settings)
+        journal_file = JournalFile(journal)
+        journal_file.write(record)
+        exit_code = _run(command, environment)
+    if exit_code == 0 and call.kind not in _KINDS_NOT_JUDGED:
+        record = _with_results(record, call, decision, settings.fleet)
+    with suppress(FileNotFoundError):  # the build's command ended before this call, so the journal is gone
+        journal_file.write(record._replace(state="failed" if exit_code else "done"))
+    return exit_code
 
 
-def _rewrite(
-    arguments: list[str], settings: Settings, cleanup: ExitStack
-) -> tuple[Call, _Decision, list[str], dict[str, str]]:
-    """The call, what was decided for it, and the command and variables with which to run it."""
-    untouched = [settings.nvcc, *arguments]
+def _prepare(arguments: list[str], settings: StandInSettings, cleanup: ExitStack) -> _PreparedCall:
+    """Decide the call's targets, and put them in place of its own. `cleanup` deletes any temporary files."""
+    unchanged_command = [settings.nvcc, *arguments]
     try:
         line = read_command_line(arguments, os.environ, os.getcwd())
     except ArchgenError as error:
-        return Call(Job.COMPILE), _Decision(obstacle=error.fact), untouched, {}
-    call = understand(line, os.getcwd())
+        decision = _Decision(obstacle=error.fact)
+        return _PreparedCall(NvccCall(CallKind.COMPILE), decision, unchanged_command, os.environ)
+    call = describe_call(line, os.getcwd())
     decision = _decide(call, settings)
     if not decision.given:
-        return call, decision, untouched, {}
-    # nvcc refuses -dlto beside -gencode when it compiles, where code=lto_XY says the same.
-    dropped = (*ARCHITECTURE_OPTIONS, *(LTO_OPTIONS if call.request.lto else ()))
-    kept, variables = line.without(dropped, lambda text: _options_file(text, cleanup))
-    return call, decision, [settings.nvcc, *(each.flag for each in decision.given), *kept], variables
+        return _PreparedCall(call, decision, unchanged_command, os.environ)
+
+    dropped_options = list(ARCHITECTURE_OPTIONS)
+    if call.requested.lto:
+        # nvcc refuses -dlto beside -gencode when it compiles, and code=lto_XY says the same.
+        dropped_options += LTO_OPTIONS
+    kept_arguments, variables = line.without(dropped_options, lambda text: _write_options_file(text, cleanup))
+    flags = [gencode.flag for gencode in decision.given]
+    return _PreparedCall(call, decision, [settings.nvcc, *flags, *kept_arguments], os.environ | variables)
 
 
-def _decide(call: Call, settings: Settings) -> _Decision:
-    if call.job in (Job.QUESTION, Job.PROBE):
-        return _Decision(obstacle="it only tries the compiler out")
+def _decide(call: NvccCall, settings: StandInSettings) -> _Decision:
+    if call.kind in (CallKind.QUESTION, CallKind.PROBE):
+        return _Decision(obstacle="the call only tests the compiler")
     toolkit = ask_nvcc(settings.nvcc)
     if call.obstacle:
-        return _Decision((), call.obstacle, toolkit.release)
-    request = call.request
-    if call.job is Job.LINK:
-        request = link_request(request, outputs.targets_held(call.objects), compiles=bool(call.sources))
-    given = steer(request, settings.fleet, toolkit, settings.widen)
-    return _Decision(given, "" if given else "none of its targets is for a GPU of the fleet", toolkit.release)
+        return _Decision(obstacle=call.obstacle, cuda=toolkit.release)
+    requested = call.requested
+    if call.kind is CallKind.LINK:
+        units = outputs.targets_of_units(call.objects)
+        requested = targets_for_link(requested, units, compiles=bool(call.sources))
+    given = steer(requested, settings.fleet, toolkit, settings.widen)
+    if not given:
+        return _Decision(obstacle="none of its targets is for a GPU of the fleet", cuda=toolkit.release)
+    return _Decision(given=given, cuda=toolkit.release)
 
 
-def _record(call: Call, decision: _Decision, settings: Settings) -> Record:
-    given = tuple(str(each.code) for each in decision.given) or call.request.names
-    left_out = tuple(why_left_out(call.request, gpu, settings.widen) for gpu in settings.fleet.gpus)
-    asked = call.request.names
-    made = () if call.job in (Job.PROBE, Job.HOST) else call.outputs
-    return Record(call.job.value, call.sources, made, asked, given, decision.obstacle, left_out)
+def _is_worth_recording(call: NvccCall) -> bool:
+    if call.kind is CallKind.QUESTION:
+        return False
+    if call.kind is CallKind.HOST or call.dry_run:
+        # Under sccache, preprocessing or a dry run may be the only call that is seen of a source.
+        return _parent_is_sccache()
+    return True
 
 
-def _options_file(text: str, cleanup: ExitStack) -> str:
+def _first_record(call: NvccCall, decision: _Decision, settings: StandInSettings) -> CallRecord:
+    """Return the record of a call that is about to run."""
+    given = tuple(str(gencode.code) for gencode in decision.given)
+    return CallRecord(
+        kind=call.kind,
+        sources=call.sources,
+        outputs=() if call.kind in _KINDS_NOT_JUDGED else call.outputs,
+        asked=call.requested.names,
+        given=given or call.requested.names,
+        obstacle=decision.obstacle,
+        left_out=tuple(why_left_out(call.requested, gpu, settings.widen) for gpu in settings.fleet.gpus),
+    )
+
+
+def _with_results(record: CallRecord, call: NvccCall, decision: _Decision, fleet: Fleet) -> CallRecord:
+    """Judge a call that succeeded, and return its record with the results and warnings."""
+    built = [gencode.code for gencode in decision.given] or call.requested.targets
+    if call.dry_run:
+        # Newer releases of sccache ask nvcc for its steps with --dryrun, and run them themselves.
+        return record._replace(results=outputs.judge_targets(call, built, fleet, decision.cuda))
+    results = outputs.judge_call(call, built, fleet, decision.cuda)
+    warnings = outputs.warnings_of_stubs(call.outputs, fleet) if call.sources else ()
+    return record._replace(results=results, warnings=warnings)
+
+
+def _write_options_file(text: str, cleanup: ExitStack) -> str:
     import tempfile
 
     descriptor, path = tempfile.mkstemp(prefix="archgen-", suffix=".options")
@@ -128,24 +176,30 @@ def _options_file(text: str, cleanup: ExitStack) -> str:
 
 
 def _parent_is_sccache() -> bool:
-    with suppress(OSError):
+    try:
         return os.path.basename(os.readlink(f"/proc/{os.getppid()}/exe")).startswith("sccache")
-    return False
+    except OSError:
+        return False
 
 
 def _run(command: list[str], environment: Mapping[str, str]) -> int:
-    """With every open file, Make's job server among them. Signals to the stand-in go on to nvcc."""
-    wanted = [number for number in _PASSED_ON if signal.getsignal(number) is not signal.SIG_IGN]
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+    """Run the real nvcc and return its exit code, which is negative for a signal.
+
+    nvcc inherits every open file, Make's job server among them. Signals to the stand-in go on to nvcc.
+    """
+    forwarded = [number for number in _FORWARDED_SIGNALS if signal.getsignal(number) is not signal.SIG_IGN]
+    original_mask = signal.pthread_sigmask(signal.SIG_BLOCK, forwarded)
     try:
-        child = os.posix_spawn(
-            command[0], command, environment, setsigmask=mask, setsigdef=_IGNORED_BY_PYTHON
+        pid = os.posix_spawn(
+            command[0], command, environment, setsigmask=original_mask, setsigdef=_SIGNALS_IGNORED_BY_PYTHON
         )
-        for number in wanted:
-            signal.signal(number, lambda received, _: os.kill(child, received))
+        for number in forwarded:
+            signal.signal(number, lambda received, _: os.kill(pid, received))
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-    os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)  # its id stays ours until the handlers are gone
-    for number in wanted:
+        signal.pthread_sigmask(signal.SIG_SETMASK, original_mask)
+    # Wait without reaping nvcc, so that no other process can get its id while the handlers still use it.
+    os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+    for number in forwarded:
         signal.signal(number, signal.SIG_DFL)
-    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    _, status = os.waitpid(pid, 0)
+    return os.waitstatus_to_exitcode(status)

@@ -1,10 +1,11 @@
-"""From the targets that a build asks for to the ones that the fleet needs."""
+"""Turn the targets that a build asks for into the targets that the fleet needs."""
 
 from collections.abc import Collection
 from typing import NamedTuple
 
+from archgen._base.errors import ArchgenError
 from archgen._model.code import Gencode, Image, Kind, Target
-from archgen._model.fleet import Fleet, Gpu
+from archgen._model.fleet import Fleet, Gpu, on_cpu, parse_cpu
 from archgen._model.plan import Toolkit
 from archgen._model.versions import Capability
 from archgen._plan import planner
@@ -14,99 +15,156 @@ BELOW_FLOOR = "the project's lowest target is above this GPU, so the source may 
 ONLY_SUFFIXED = "the project asks only for `a` or `f` targets, whose features other GPUs lack"
 
 
-class Request(NamedTuple):
-    """What one call, or one CMake target, asks to be compiled for."""
+class RequestedTargets(NamedTuple):
+    """What one call of nvcc, or one CMake target, asks to be compiled for."""
 
     targets: frozenset[Target] = frozenset()
     open_ended: str = ""  # `native`, `all` or `all-major`
-    lto: bool = False  # -dlto, which may come without any target
+    lto: bool = False  # whether -dlto was given, which may come without any target
 
     @property
     def names(self) -> tuple[str, ...]:
-        return (*filter(None, [self.open_ended]), *map(str, sorted(self.targets)))
+        names = tuple(str(target) for target in sorted(self.targets))
+        return (self.open_ended, *names) if self.open_ended else names
 
     @property
     def means_any_gpu(self) -> bool:
+        """Whether the project sets no limit on the GPUs that its source is for."""
         return bool(self.open_ended) or not self.targets
 
     @property
     def floor(self) -> Capability | None:
-        """The lowest plain target: the source is known to compile from there upwards."""
-        # `-arch=sm_90a` brings compute_90 along with compute_90a, and says nothing of other GPUs by it.
-        implied = {each._replace(suffix="") for each in self.targets if each.suffix and each.kind is Kind.PTX}
-        return min((each.capability for each in self.targets - implied if not each.suffix), default=None)
+        """The capability of the lowest plain target. The source is known to compile from there upwards."""
+        # `-arch=sm_90a` brings compute_90 along with compute_90a, which says nothing about other GPUs.
+        implied = {_plain(target) for target in self.targets if target.suffix and target.kind is Kind.PTX}
+        plain_targets = [target for target in self.targets - implied if not target.suffix]
+        return min((target.capability for target in plain_targets), default=None)
 
 
-def steer(request: Request, fleet: Fleet, toolkit: Toolkit, widen: bool) -> tuple[Gencode, ...]:
-    """What to compile in place of the request. Nothing means: no fleet GPU matches, so leave it alone."""
-    buildable = {each for each in request.targets if _cubin(each) in toolkit.cubins}
+def for_build_cpu(fleet: Fleet, machine: str) -> Fleet:
+    """Return the part of the fleet that can run a build for this CPU.
+
+    `machine` is spelled as uname or CMake spells it. If archgen does not know it, the whole fleet is kept.
+    """
+    try:
+        cpu = parse_cpu(machine)
+    except ArchgenError:
+        return fleet
+    return on_cpu(fleet, cpu)
+
+
+def steer(requested: RequestedTargets, fleet: Fleet, toolkit: Toolkit, widen: bool) -> tuple[Gencode, ...]:
+    """Return what to compile in place of the requested targets.
+
+    The result is empty if no GPU of the fleet matches them. The call is then to be left alone.
+    """
+    buildable = {target for target in requested.targets if _as_cubin(target) in toolkit.cubins}
+    buildable_cubins = {_as_cubin(target) for target in buildable}
     given: set[Gencode] = set()
-    planned, left_out = list[Gpu](), list[Gpu]()
+    to_plan: list[Gpu] = []
+    left_out: list[Gpu] = []
     for gpu in fleet.gpus:
-        own = _loaded(set(map(_cubin, buildable)), gpu)
-        if own and own.suffix:
-            given.add(Gencode.of(own))
+        loaded = _loaded_target(buildable_cubins, gpu)
+        if loaded and loaded.suffix:
+            given.add(Gencode.of(loaded))
+        elif why_left_out(requested, gpu, widen):
+            left_out.append(gpu)
         else:
-            (left_out if why_left_out(request, gpu, widen) else planned).append(gpu)
-    if planned:
-        floor = None if widen or request.means_any_gpu else request.floor
-        given.update(_plan(fleet._replace(gpus=tuple(planned)), toolkit, floor))
+            to_plan.append(gpu)
+    if to_plan:
+        floor = None if widen or requested.means_any_gpu else requested.floor
+        given.update(_plan_above_floor(fleet._replace(gpus=tuple(to_plan)), toolkit, floor))
     if not given:
         return ()
-    # No GPU ends up worse off than the project would have left it.
-    given.update(Gencode.of(own) for gpu in left_out if (own := _loaded(buildable, gpu)))
-    # nvcc rejects sm_100 beside sm_100f, and the second serves every GPU that the first does.
-    codes = {each.code for each in given if each.code.kind is Kind.CUBIN}
-    clashing = {code._replace(suffix="") for code in codes if code.suffix == "f"}
-    return _in_the_form_asked({each for each in given if each.code not in clashing}, request)
+    # A GPU that is left out keeps what the project gave it, so that steering makes no GPU worse off.
+    for gpu in left_out:
+        if loaded := _loaded_target(buildable, gpu):
+            given.add(Gencode.of(loaded))
+    given = _without_clashes(given)
+    return tuple(sorted(_with_lto_if_requested(given, requested)))
 
 
-def link_request(flags: Request, units: Collection[frozenset[Target]], *, compiles: bool) -> Request:
-    """A device link must make what its objects were compiled for. `units` has each one's targets."""
-    held = [{_cubin(each) if each.kind is Kind.LTO else each for each in unit} for unit in units]
-    anywhere = set[Target]().union(*held)
-    if not held:
-        return flags
-    if flags.means_any_gpu:  # which still goes for the sources that the call compiles itself
-        return Request(flags.targets | anywhere, "all" if compiles else "")
+def targets_for_link(
+    requested: RequestedTargets, units: Collection[frozenset[Target]], *, compiles: bool
+) -> RequestedTargets:
+    """Add to a device link's targets those that its objects were compiled for, as it must make them too.
+
+    `units` holds the targets of each unit in the objects. `compiles` says that the call has sources too.
+    """
+    if not units:
+        return requested
+    unit_targets = [{lto_as_cubin(target) for target in unit} for unit in units]
+    in_any_unit = {target for targets in unit_targets for target in targets}
+    if requested.means_any_gpu:
+        # The sources that the call compiles itself are still meant for any GPU.
+        return RequestedTargets(requested.targets | in_any_unit, open_ended="all" if compiles else "")
     # At a target that only some objects have, symbols would be missing.
-    everywhere = set() if compiles else anywhere.intersection(*held)
-    return Request(flags.targets | everywhere | {each for each in anywhere if each.suffix})
+    in_every_unit = set() if compiles else in_any_unit.intersection(*unit_targets)
+    suffixed = {target for target in in_any_unit if target.suffix}
+    return RequestedTargets(requested.targets | in_every_unit | suffixed)
 
 
-def why_left_out(request: Request, gpu: Gpu, widen: bool) -> str:
-    """Why a GPU may not be given a target that the build did not ask for; nothing if it may."""
-    if request.means_any_gpu:
+def why_left_out(requested: RequestedTargets, gpu: Gpu, widen: bool) -> str:
+    """Return why this GPU may not be given a target that the build did not ask for, or "" if it may."""
+    if requested.means_any_gpu:
         return ""
-    if request.floor is None:
+    if requested.floor is None:
         return ONLY_SUFFIXED
-    return "" if widen or fits(Target(Kind.PTX, request.floor), gpu) else BELOW_FLOOR
+    if widen or fits(Target(Kind.PTX, requested.floor), gpu):
+        return ""
+    return BELOW_FLOOR
 
 
-def _cubin(target: Target) -> Target:
+def as_lto(target: Target) -> Target:
+    return target._replace(kind=Kind.LTO)
+
+
+def lto_as_cubin(target: Target) -> Target:
+    """Return the cubin that a device link makes of an LTO target. Other targets stay as they are."""
+    return _as_cubin(target) if target.kind is Kind.LTO else target
+
+
+def _as_cubin(target: Target) -> Target:
     return target._replace(kind=Kind.CUBIN)
 
 
-def _loaded(targets: Collection[Target], gpu: Gpu) -> Target | None:
+def _plain(target: Target) -> Target:
+    return target._replace(suffix="")
+
+
+def _loaded_target(targets: Collection[Target], gpu: Gpu) -> Target | None:
+    """Return the target that the driver would choose for this GPU."""
     image = load([Image(target) for target in targets], gpu).image
     return image.target if image else None
 
 
-def _plan(fleet: Fleet, toolkit: Toolkit, floor: Capability | None) -> tuple[Gencode, ...]:
-    """A baseline below the floor would show the source a __CUDA_ARCH__ that it was not written for."""
+def _plan_above_floor(fleet: Fleet, toolkit: Toolkit, floor: Capability | None) -> tuple[Gencode, ...]:
+    """Plan for the fleet, with a baseline that is below the floor raised to the floor, or else dropped.
+
+    The lower baseline would show the source a __CUDA_ARCH__ that it was not written for.
+    """
     if floor and fleet.policy.baseline and fleet.policy.baseline < floor:
-        usable = Target(Kind.CUBIN, floor) in toolkit.cubins and all(
-            floor <= gpu.capability for gpu in fleet.gpus
-        )
-        fleet = fleet._replace(policy=fleet.policy._replace(baseline=floor if usable else None))
+        toolkit_has_floor = Target(Kind.CUBIN, floor) in toolkit.cubins
+        floor_fits_all = all(floor <= gpu.capability for gpu in fleet.gpus)
+        baseline = floor if toolkit_has_floor and floor_fits_all else None
+        fleet = fleet._replace(policy=fleet.policy._replace(baseline=baseline))
     return planner.plan(fleet, toolkit).gencodes
 
 
-def _in_the_form_asked(given: set[Gencode], request: Request) -> tuple[Gencode, ...]:
-    """A call that leaves the machine code to link-time optimisation gets LTO-IR in place of each cubin."""
-    kinds = {target.kind for target in request.targets}
-    if request.lto or Kind.LTO in kinds:
-        cubins = {each for each in given if each.code.kind is Kind.CUBIN}
-        given = given if Kind.CUBIN in kinds else given - cubins
-        given |= {Gencode(virtual._replace(kind=Kind.LTO), virtual) for _, virtual in cubins}
-    return tuple(sorted(given))
+def _without_clashes(given: set[Gencode]) -> set[Gencode]:
+    """nvcc rejects sm_100 beside sm_100f. Keep sm_100f, which serves every GPU that sm_100 does."""
+    cubins = {gencode.code for gencode in given if gencode.code.kind is Kind.CUBIN}
+    clashing = {_plain(cubin) for cubin in cubins if cubin.suffix == "f"}
+    return {gencode for gencode in given if gencode.code not in clashing}
+
+
+def _with_lto_if_requested(given: set[Gencode], requested: RequestedTargets) -> set[Gencode]:
+    """Give a call that asks for LTO-IR one such image for each cubin, and cubins only if it asks for both."""
+    requested_kinds = {target.kind for target in requested.targets}
+    if not requested.lto and Kind.LTO not in requested_kinds:
+        return given
+    cubins = {gencode for gencode in given if gencode.code.kind is Kind.CUBIN}
+    lto_images = {Gencode(code=as_lto(cubin.virtual), virtual=cubin.virtual) for cubin in cubins}
+    if Kind.CUBIN in requested_kinds:
+        return given | lto_images
+    return (given - cubins) | lto_images

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 
 from archgen._base.errors import ArchgenError
 from archgen._catalog.target_lists import ARCHITECTURE_OPTIONS
-from archgen._steering.call import Job, understand
+from archgen._steering.call import CallKind, describe_call
 from archgen._steering.command_line import options_with_values, read_command_line
 from support import run, write
 from support.cuda import NVCC
 
 NUMBERS = ["75", "80", "86", "90", "90a"]
-# Look like architectures or sources, and are not.
+# These options look like architectures or sources, and are not.
 DECOYS = [
     ["-Xcompiler", "-arch=sm_89"],
     ["-Xcudafe", "other.cu"],
@@ -36,7 +36,8 @@ def spelled(draw, names, value):
 @st.composite
 def gencodes(draw):
     number = draw(st.sampled_from(NUMBERS))
-    sm, ptx = f"sm_{number}", f"compute_{number}"
+    sm = f"sm_{number}"
+    ptx = f"compute_{number}"
     code = draw(st.sampled_from([sm, ptx, f"lto_{number}", f"[{sm},{ptx}]", f'"{ptx},{sm}"', f"[{sm}]"]))
     value = draw(st.sampled_from([f"arch={ptx},code={code}", f"code={code},arch={ptx}"]))
     return draw(spelled(["-gencode", "--generate-code"], value))
@@ -44,7 +45,8 @@ def gencodes(draw):
 
 @st.composite
 def archs(draw):
-    number, names = draw(st.sampled_from(NUMBERS)), ["-arch", "--gpu-architecture"]
+    number = draw(st.sampled_from(NUMBERS))
+    names = ["-arch", "--gpu-architecture"]
     if draw(st.booleans()):
         return draw(spelled(names, f"{draw(st.sampled_from(['sm', 'compute']))}_{number}"))
     code = draw(st.sampled_from([f"sm_{number}", f"sm_{number},compute_{number}"]))
@@ -53,7 +55,8 @@ def archs(draw):
 
 def place(groups, folder):
     """The arguments and variables, with each group of words where it was drawn to go."""
-    arguments, variables = ["-dc", "k.cu"], {}
+    arguments = ["-dc", "k.cu"]
+    variables = {}
     for index, (words, where) in enumerate(groups):
         if "file" in where and not any('"' in word for word in words):  # nvcc drops those in a file
             quoted = (f'"{word}"' if " " in word else word for word in words)
@@ -71,10 +74,10 @@ def place(groups, folder):
 
 def steps(arguments, variables, folder):
     """The images that nvcc would embed, and the rest of its preprocessor's command."""
-    said = run(NVCC, "--dryrun", *arguments, cwd=folder, env=variables)
+    output = run(NVCC, "--dryrun", *arguments, cwd=folder, env=variables)
     prefixes = {"elf": "sm", "ptx": "compute", "nvvm": "lto"}
-    images = {f"{prefixes[kind]}_{number}" for kind, number in re.findall(r"kind=(\w+),sm=(\w+)", said)}
-    return images, re.search(r"-D__NVCC__(.*)-D__CUDACC_VER_MAJOR__", said)[1]
+    images = {f"{prefixes[kind]}_{number}" for kind, number in re.findall(r"kind=(\w+),sm=(\w+)", output)}
+    return images, re.search(r"-D__NVCC__(.*)-D__CUDACC_VER_MAJOR__", output)[1]
 
 
 PLACES = st.sampled_from(["arguments", "file", "nested file", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"])
@@ -89,9 +92,11 @@ PLACES = st.sampled_from(["arguments", "file", "nested file", "NVCC_PREPEND_FLAG
 def test_nvcc_agrees_on_what_is_asked_and_on_what_is_left(tmp_path, with_gencode, with_arch, decoys):
     arguments, variables = place([*with_gencode, *decoys, *with_arch], tmp_path)
     line = read_command_line(arguments, variables, str(tmp_path))
-    call = understand(line, str(tmp_path))
-    images, others = steps(arguments, variables, tmp_path)
-    assert (set(call.request.names), call.sources, call.obstacle) == (images, (str(tmp_path / "k.cu"),), "")
+    call = describe_call(line, str(tmp_path))
+    images, other_flags = steps(arguments, variables, tmp_path)
+    assert set(call.requested.names) == images
+    assert call.sources == (str(tmp_path / "k.cu"),)
+    assert call.obstacle == ""
 
     count = itertools.count()
 
@@ -100,7 +105,9 @@ def test_nvcc_agrees_on_what_is_asked_and_on_what_is_left(tmp_path, with_gencode
         return str(write(tmp_path, {name: text}) / name)
 
     kept, variables = line.without(ARCHITECTURE_OPTIONS, save)
-    assert steps(["-gencode=arch=compute_87,code=sm_87", *kept], variables, tmp_path) == ({"sm_87"}, others)
+    new_images, new_flags = steps(["-gencode=arch=compute_87,code=sm_87", *kept], variables, tmp_path)
+    assert new_images == {"sm_87"}
+    assert new_flags == other_flags
 
 
 def test_every_option_that_takes_a_value_is_known():
@@ -110,28 +117,32 @@ def test_every_option_that_takes_a_value_is_known():
 
 
 @pytest.mark.parametrize(
-    ("line", "job", "outputs", "obstacle"),
+    ("line", "kind", "outputs", "obstacle"),
     [
-        ("--version", Job.QUESTION, "", ""),
-        ("-c a.cu sub/b.cu -odir out", Job.COMPILE, "out/a.o out/b.o", ""),
-        ("-x cu -c a.cpp --output-file=x.o -MD -MF x.cu", Job.COMPILE, "x.o", ""),
-        ("-fatbin a.cu", Job.COMPILE, "a.fatbin", ""),
-        ("-c a.cpp", Job.HOST, "", ""),
-        ("-c -E a.cu -o a.ii", Job.HOST, "a.ii", ""),
-        ("-dc -ptx a.cu", Job.SINGLE, "a.ptx", "-ptx takes a single"),
-        ("-dlink a.o", Job.LINK, "a_dlink.o", ""),
-        ("a.cu b.o", Job.LINK, "a.out", ""),
-        ("-dlto a.cu", Job.LINK, "a.out", "both compiles and links"),
-        ("-fatbin a.ptx", Job.COMPILE, "a.fatbin", "already compiled"),
-        ("-c a.cu -arch=sm_90z", Job.COMPILE, "a.o", "'sm_90z' is not one of nvcc's targets"),
-        ("-c a.cu -o CMakeFiles/CMakeScratch/TryCompile-x/a.o", Job.PROBE, "", ""),
-        ("-c a.cu -o /dev/null", Job.PROBE, "", ""),
+        ("--version", CallKind.QUESTION, "", ""),
+        ("-c a.cu sub/b.cu -odir out", CallKind.COMPILE, "out/a.o out/b.o", ""),
+        ("-x cu -c a.cpp --output-file=x.o -MD -MF x.cu", CallKind.COMPILE, "x.o", ""),
+        ("-fatbin a.cu", CallKind.COMPILE, "a.fatbin", ""),
+        ("-c a.cpp", CallKind.HOST, "", ""),
+        ("-c -E a.cu -o a.ii", CallKind.HOST, "a.ii", ""),
+        ("-dc -ptx a.cu", CallKind.SINGLE, "a.ptx", "-ptx takes a single"),
+        ("-dlink a.o", CallKind.LINK, "a_dlink.o", ""),
+        ("a.cu b.o", CallKind.LINK, "a.out", ""),
+        ("-dlto a.cu", CallKind.LINK, "a.out", "both compiles and links"),
+        ("-fatbin a.ptx", CallKind.COMPILE, "a.fatbin", "already compiled"),
+        ("-c a.cu -arch=sm_90z", CallKind.COMPILE, "a.o", "'sm_90z' is not one of nvcc's targets"),
+        ("-c a.cu -o CMakeFiles/CMakeScratch/TryCompile-x/a.o", CallKind.PROBE, "", ""),
+        ("-c a.cu -o /dev/null", CallKind.PROBE, "", ""),
     ],
 )
-def test_what_a_call_does(line, job, outputs, obstacle):
-    call = understand(read_command_line(line.split(), {}, "/top"), "/top")
-    assert (call.job, call.outputs) == (job, tuple(f"/top/{name}" for name in outputs.split()))
-    assert obstacle in call.obstacle if obstacle else not call.obstacle
+def test_what_a_call_does(line, kind, outputs, obstacle):
+    call = describe_call(read_command_line(line.split(), {}, "/top"), "/top")
+    assert call.kind == kind
+    assert call.outputs == tuple(f"/top/{name}" for name in outputs.split())
+    if obstacle:
+        assert obstacle in call.obstacle
+    else:
+        assert not call.obstacle
 
 
 @pytest.mark.parametrize(

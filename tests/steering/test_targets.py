@@ -10,7 +10,7 @@ from archgen._model.code import NATIVE, Image, Kind, Outcome, worst
 from archgen._model.fleet import POLICY_CHOICES, adjusted
 from archgen._model.versions import Release
 from archgen._rule import load
-from archgen._steering.targets import Request, link_request, steer
+from archgen._steering.targets import RequestedTargets, steer, targets_for_link
 from support import fleet_of
 
 CUDA = known_toolkit(Release(13, 0))
@@ -18,7 +18,9 @@ GGML = "75-virtual;80-virtual;86-real;89-real;90-virtual;120a-real;121a-real"
 
 
 def request(text):
-    return Request(open_ended=text) if text in ("", "native") else Request(frozenset(parse_list(text)))
+    if text in ("", "native"):
+        return RequestedTargets(open_ended=text)
+    return RequestedTargets(frozenset(parse_list(text)))
 
 
 def names(gencodes):
@@ -78,7 +80,7 @@ def test_the_policy_applies_but_a_baseline_stays_above_the_floor():
     ],
 )
 def test_a_device_link_follows_its_objects(flags, objects, expected):
-    asked = link_request(request(flags), [request(each).targets for each in objects], compiles=False)
+    asked = targets_for_link(request(flags), [request(text).targets for text in objects], compiles=False)
     fleet = adjusted(fleet_of("T4", "A100", "H100"), None, {"ptx": "none"})
     assert names(steer(asked, fleet, CUDA, False)) == expected
 
@@ -96,18 +98,19 @@ POLICIES = st.fixed_dictionaries({key: st.sampled_from(values) for key, values i
 )
 def test_steering_harms_no_gpu_and_guesses_nothing(asked, gpus, policy, widen):
     fleet = adjusted(fleet_of(*gpus), None, policy)
-    codes = {gencode.code for gencode in steer(Request(asked), fleet, CUDA, widen)}
+    codes = {gencode.code for gencode in steer(RequestedTargets(asked), fleet, CUDA, widen)}
     for gpu in fleet.gpus:
-        before, after = (load([Image(each) for each in targets], gpu) for targets in (asked, codes or asked))
+        before = load([Image(target) for target in asked], gpu)
+        after = load([Image(target) for target in codes or asked], gpu)
         assert after.outcome in NATIVE or worst([before.outcome, after.outcome]) is before.outcome
         if before.outcome in NATIVE and before.image.target.suffix:
             assert after.image.target.suffix
-        if codes and before.outcome is Outcome.JIT and not any(each.suffix for each in asked):
+        if codes and before.outcome is Outcome.JIT and not any(target.suffix for target in asked):
             assert after.outcome in NATIVE
-    if all(each.suffix for each in asked):
-        assert {each.number for each in codes} <= {each.number for each in asked}
+    if all(target.suffix for target in asked):
+        assert {target.number for target in codes} <= {target.number for target in asked}
     if not widen:
-        lowest = min(each.capability for each in asked)
-        assert all(each.capability >= lowest for each in codes)
-    cubins = {each.number for each in codes if each.kind is Kind.CUBIN}
+        lowest = min(target.capability for target in asked)
+        assert all(target.capability >= lowest for target in codes)
+    cubins = {target.number for target in codes if target.kind is Kind.CUBIN}
     assert not any(f"{number}f" in cubins for number in cubins), "nvcc rejects that pair"

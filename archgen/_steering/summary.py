@@ -1,0 +1,198 @@
+"""Sum up a steered build: how all that it compiled loads on each GPU, and what to warn of."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from archgen._base.phrases import counted, listed
+from archgen._catalog.drivers import driver_is_known
+from archgen._check.accepted import Accepted
+from archgen._model.code import Outcome, badness, worst
+from archgen._model.fleet import Fleet, Gpu, Policy, accepts
+from archgen._model.plan import BuildPlan
+from archgen._model.report import GpuReport, Problem
+from archgen._steering import outputs
+from archgen._steering.call import CallKind
+from archgen._steering.causes import display_path, explained
+from archgen._steering.journal import CallRecord, GpuResult
+from archgen._steering.run import FinishedBuild
+
+
+class BuildSummary(NamedTuple):
+    """What `archgen build` reports when its command has ended."""
+
+    plan: BuildPlan
+    exit_code: int  # of the command; negative for a signal
+    calls: tuple[CallRecord, ...]  # without probes, and without calls that make only host code
+    probes: int  # how many calls only tested the compiler
+    gpus: tuple[GpuReport, ...]
+    accepted: tuple[str, ...]  # the findings that --accept let pass, as "UNIT on GPU"
+    warnings: tuple[str, ...]
+
+    @property
+    def compiled(self) -> bool:
+        """Whether nvcc made any device code."""
+        return any(call.results for call in self.calls if call.kind is not CallKind.CACHED)
+
+    @property
+    def refuted(self) -> bool:
+        """Whether some code is known not to serve a GPU. Code that could not be judged does not count."""
+        outcomes = {problem.outcome for gpu in self.gpus for problem in gpu.problems} - {Outcome.UNKNOWN}
+        return not all(accepts(self.plan.fleet.policy, outcome) for outcome in outcomes)
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0 and self.compiled and all(gpu.ok for gpu in self.gpus)
+
+
+def summarize(build: FinishedBuild, accepted: Accepted) -> BuildSummary:
+    """Combine the results of a build's calls into a report for each GPU."""
+    fleet = build.plan.fleet
+    calls = [record for record in build.records if record.kind not in (CallKind.PROBE, CallKind.HOST)]
+    if build.exit_code == 0:
+        calls = [_unknown_if_unfinished(call, fleet) for call in calls]
+
+    reports: list[GpuReport] = []
+    accepted_names: list[str] = []
+    for gpu_index, gpu in enumerate(fleet.gpus):
+        report, names = _gpu_report(gpu, _results_on_gpu(calls, gpu_index), fleet.policy, accepted)
+        reports.append(report)
+        accepted_names += names
+
+    warnings: list[str] = []
+    if build.exit_code == 0:
+        warnings += _warnings(calls, build.stale_results, fleet, accepted)
+    return BuildSummary(
+        plan=build.plan,
+        exit_code=build.exit_code,
+        calls=tuple(calls),
+        probes=sum(record.kind is CallKind.PROBE for record in build.records),
+        gpus=tuple(reports),
+        accepted=tuple(dict.fromkeys(accepted_names)),
+        warnings=tuple(warnings),
+    )
+
+
+def _unknown_if_unfinished(call: CallRecord, fleet: Fleet) -> CallRecord:
+    if call.state != "running":
+        return call
+    reason = "the call was not checked, as it was killed or was still running when the command ended"
+    return call._replace(results=outputs.unknown_results(call.subjects[0], reason, fleet))
+
+
+def _gpu_report(
+    gpu: Gpu, results: Iterable[GpuResult], policy: Policy, accepted: Accepted
+) -> tuple[GpuReport, list[str]]:
+    """Return the GPU's report, and the names of the findings that were accepted and so left out of it."""
+    outcomes: set[Outcome] = set()
+    problems: list[Problem] = []
+    accepted_names: list[str] = []
+    for result in results:
+        if not result.problems:
+            outcomes.add(result.outcome)
+        for problem in result.problems:
+            if accepted.covers(gpu, problem):
+                accepted_names.append(f"{problem.unit or problem.file} on {gpu}")
+                outcomes.add(Outcome.PARTIAL)
+            else:
+                problems.append(problem)
+                outcomes.add(problem.outcome)
+    report = GpuReport(
+        name=gpu.name,
+        capability=gpu.capability,
+        driver=str(gpu.driver) if gpu.driver else None,
+        outcome=worst(outcomes),
+        ok=bool(outcomes) and all(accepts(policy, outcome) for outcome in outcomes),
+        problems=tuple(problems),
+        gpu=gpu,
+    )
+    return report, accepted_names
+
+
+def _results_on_gpu(calls: Sequence[CallRecord], gpu_index: int) -> Iterator[GpuResult]:
+    """Yield the calls' results on one GPU. Each problem is reported once, under the name of its source."""
+    earlier_problems: list[Problem] = []
+    for call in _calls_that_count(calls, gpu_index):
+        result = call.results[gpu_index]
+        new_problems = tuple(
+            explained(problem, call, gpu_index)
+            for problem in result.problems
+            if not _link_repeats(problem, call, earlier_problems)
+        )
+        earlier_problems += result.problems
+        if new_problems or not result.problems:
+            yield GpuResult(result.outcome, new_problems)
+
+
+def _calls_that_count(calls: Sequence[CallRecord], gpu_index: int) -> list[CallRecord]:
+    """Return the calls that made device code, but of one source's single images only the best for the GPU.
+
+    A project that makes an image for each architecture from one source loads the one that fits best.
+    """
+    judged_calls = [call for call in calls if call.results]
+    best_call: dict[tuple[str, ...], CallRecord] = {}
+    for call in judged_calls:
+        if call.kind is CallKind.SINGLE:
+            best_so_far = best_call.setdefault(call.subjects, call)
+            if badness(call.results[gpu_index].outcome) < badness(best_so_far.results[gpu_index].outcome):
+                best_call[call.subjects] = call
+    return [
+        call for call in judged_calls if call.kind is not CallKind.SINGLE or best_call[call.subjects] is call
+    ]
+
+
+def _link_repeats(problem: Problem, call: CallRecord, earlier_problems: Sequence[Problem]) -> bool:
+    """Whether the call is a link, and this problem only follows from one that an earlier call had.
+
+    A link's output holds the sources that were judged before it, and lacks the targets that they lack.
+    """
+    if call.kind is not CallKind.LINK:
+        return False
+    if any(problem.identity == os.path.basename(source) for source in call.sources):
+        return False  # the link compiled this source itself
+    is_device_link = problem.identity in outputs.DEVICE_LINK_IDENTITIES
+    for earlier in earlier_problems:
+        is_related = is_device_link or problem.identity == earlier.identity
+        if is_related and badness(problem.outcome) <= badness(earlier.outcome):
+            return True
+    return False
+
+
+def _warnings(
+    calls: Sequence[CallRecord], stale_results: Sequence[GpuResult], fleet: Fleet, accepted: Accepted
+) -> Iterator[str]:
+    for call in calls:
+        yield from call.warnings
+    if any(call.other_fleet for call in calls):
+        yield (
+            "the build folder was configured for another fleet, and goes back to it when it is built without "
+            "`archgen build`; configure a new folder for this fleet"
+        )
+    compiled = {source for call in calls if call.state == "done" for source in call.sources}
+    failed = {source for call in calls if call.state == "failed" for source in call.sources}
+    if never_compiled := sorted(failed - compiled):
+        names = listed(map(display_path, never_compiled), 4)
+        yield f"nvcc failed on {names}, and the command went on without it"
+    if warning := _stale_objects_warning(stale_results, fleet, accepted):
+        yield warning
+    if any(call.results for call in calls):
+        for warning in accepted.stale():
+            yield f"{warning}, unless this run did not compile its source"
+        if unchecked_gpus := [gpu for gpu in fleet.gpus if not driver_is_known(gpu)]:
+            yield f"no driver is known for {listed(unchecked_gpus)}, so driver floors were not checked"
+
+
+def _stale_objects_warning(results: Sequence[GpuResult], fleet: Fleet, accepted: Accepted) -> str | None:
+    gpus: list[Gpu] = []
+    files: list[str] = []
+    for gpu, result in zip(fleet.gpus, results, strict=False):  # there may be no results at all
+        for problem in result.problems:
+            if not accepts(fleet.policy, problem.outcome) and not accepted.covers(gpu, problem):
+                gpus.append(gpu)
+                files.append(display_path(problem.file))
+    if not files:
+        return None
+    return (
+        f"{counted(len(set(files)), 'object')} that this run did not compile would not serve "
+        f"{listed(gpus)}: {listed(files, 4)}; if the build uses any of them, clean the build and run it again"
+    )
