@@ -20,7 +20,9 @@ class Build(NamedTuple):
 
     @property
     def problems(self):
-        return {(gpu["name"], each["file"]): each for gpu in self.report["gpus"] for each in gpu["problems"]}
+        """The report's problems, by the names of the GPU and the file."""
+        gpus = self.report["gpus"]
+        return {(gpu["name"], problem["file"]): problem for gpu in gpus for problem in gpu["problems"]}
 
 
 @pytest.fixture

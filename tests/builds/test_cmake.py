@@ -11,13 +11,15 @@ from support.docs import recipes
 MODULE = shipped_folder("cmake")
 BASIC, PER_TARGET = recipes("docs/cmake.md", "cmake")[:2]
 HEAD = "cmake_minimum_required(VERSION 3.20)\nproject(p LANGUAGES CXX CUDA)\n"
-A100, BOTH = "sm_80 compute_80", "sm_80 sm_90 compute_90"
+A100 = "sm_80 compute_80"
+BOTH = "sm_80 sm_90 compute_90"
 
 
 @pytest.fixture(scope="module")
 def oldest_cmake(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cmake")
-    run(sys.executable, "-m", "pip", "install", "-q", "--target", folder, "cmake==3.20.5")
+    pip_install = (sys.executable, "-m", "pip", "install", "-q")
+    run(*pip_install, "--target", folder, "cmake==3.20.5")
     return folder / "cmake" / "data" / "bin" / "cmake"
 
 
@@ -35,27 +37,24 @@ def newest(tmp_path):
 
 class Project:
     def __init__(self, folder, cmake):
-        self.top, self.source, self.binary, self.cmake = (
-            folder,
-            folder / "the source",
-            folder / "the build",
-            cmake,
-        )
+        self.top = folder
+        self.source = folder / "the source"
+        self.binary = folder / "the build"
+        self.cmake = cmake
         sources = {f"{name}.cu": kernel_source(name) for name in ("kernels", "hopper", "other")}
         write(self.source, sources | {"fleet.yaml": "gpus: [A100]"})
 
     def edit(self, lists=None, fleet=None):
-        write(
-            self.source,
-            {name: text for name, text in (("CMakeLists.txt", lists), ("fleet.yaml", fleet)) if text},
-        )
+        if lists:
+            write(self.source, {"CMakeLists.txt": lists})
+        if fleet:
+            write(self.source, {"fleet.yaml": fleet})
         return self
 
     def configure(self, *arguments, generator="Ninja", **options):
         settings = (f"-DCMAKE_MODULE_PATH={MODULE}", f"-DCMAKE_CUDA_COMPILER={NVCC}", "-G", generator)
-        return run(
-            self.cmake, "-S", self.source, "-B", self.binary, *settings, *arguments, cwd=self.top, **options
-        )
+        folders = ("-S", self.source, "-B", self.binary)
+        return run(self.cmake, *folders, *settings, *arguments, cwd=self.top, **options)
 
     def build(self, *arguments, **options):
         return run(self.cmake, "--build", self.binary, *arguments, **options)
@@ -202,13 +201,13 @@ def test_a_takeover_keeps_what_each_target_needs(newest):
     newest.edit(HEAD + lists, "gpus: [T4, H100, RTX 5090]")
 
     def taken_over(*options):
-        said = newest.configure(f"-DCMAKE_PROJECT_INCLUDE={MODULE}/ArchgenProject.cmake", *options)
-        return " ".join(said.split()), (newest.binary / "lists.txt").read_text().split()
+        output = newest.configure(f"-DCMAKE_PROJECT_INCLUDE={MODULE}/ArchgenProject.cmake", *options)
+        return " ".join(output.split()), (newest.binary / "lists.txt").read_text().split()
 
-    said, given = taken_over()
+    output, given = taken_over()
     assert given == ["90a-real", "90-real;120a-real;90-virtual", "90a-real;90-virtual", "OFF", "120f-real"]
-    assert "like_ggml will not serve T4 (7.5)" in said
-    assert "by_source chooses architectures source by source" in said
+    assert "like_ggml will not serve T4 (7.5)" in output
+    assert "by_source chooses architectures source by source" in output
     assert taken_over("-DARCHGEN_WIDEN=ON")[1][:2] == ["90a-real", "75-real;90-real;120a-real;90-virtual"]
 
 
@@ -231,8 +230,8 @@ def test_verify_judges_the_rows_for_the_build_s_cpu(newest, processor, passes):
         archgen_verify(ready)
     """
     newest.edit(lists, "gpus: [{name: A100, cpu: x86_64}, {name: GH200, cpu: aarch64}]").configure()
-    said = newest.build(expect=0 if passes else "failure")
-    assert ("left out GH200" in said) == passes
+    output = newest.build(expect=0 if passes else "failure")
+    assert ("left out GH200" in output) == passes
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["Torch first", "Torch last"])
@@ -254,15 +253,14 @@ def test_a_package_that_takes_over_as_torch_does(newest, order):
 def test_what_wins(newest):
     write(newest.top, {"env.yaml": "gpus: [L4]", "fleet.yaml": "gpus: [H100]"})
     newest.edit(BASIC)
-    said = newest.configure(env={"ARCHGEN_FLEET": "env.yaml", "CUDAARCHS": "86"})
-    assert ("89-real;89-virtual, from" in said, "the fleet wins over CUDAARCHS=86" in said) == (True, True)
-    said = newest.configure(
+    output = newest.configure(env={"ARCHGEN_FLEET": "env.yaml", "CUDAARCHS": "86"})
+    assert "89-real;89-virtual, from" in output
+    assert "the fleet wins over CUDAARCHS=86" in output
+    output = newest.configure(
         "-DARCHGEN_FLEET=fleet.yaml", "-DCMAKE_CUDA_ARCHITECTURES=75", env={"ARCHGEN_FLEET": "env.yaml"}
     )
-    assert ("90-real;90-virtual, from" in said, "wins over CMAKE_CUDA_ARCHITECTURES=75" in said) == (
-        True,
-        True,
-    )
+    assert "90-real;90-virtual, from" in output
+    assert "wins over CMAKE_CUDA_ARCHITECTURES=75" in output
 
     write(newest.top, {"fleet.yaml": "gpus: [A100, H100]"})
     newest.build()  # runs CMake again, from another folder

@@ -30,7 +30,8 @@ def clone(tmp_path_factory):
 @pytest.fixture(scope="module")
 def wheel(clone, tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
-    run(sys.executable, "-m", "build", "--no-isolation", "--outdir", folder, clone)  # by way of the sdist
+    build_through_sdist = (sys.executable, "-m", "build", "--no-isolation")
+    run(*build_through_sdist, "--outdir", folder, clone)
     return next(folder.glob("*.whl"))
 
 
@@ -38,7 +39,7 @@ def environment_with(folder, *requirements):
     """The variables for a new virtual environment, with ours off the PATH."""
     run(sys.executable, "-m", "venv", folder)
     run(folder / "bin" / "pip", "install", "-q", *requirements)
-    others = [each for each in os.get_exec_path() if not os.path.exists(os.path.join(each, "archgen"))]
+    others = [path for path in os.get_exec_path() if not os.path.exists(os.path.join(path, "archgen"))]
     return {"PATH": os.pathsep.join([str(folder / "bin"), *others]), "CUDACXX": NVCC}
 
 
@@ -64,8 +65,8 @@ def test_the_main_job(request, clone, tmp_path, origin):
 
     run("pip", "install", sample, env=env)
     use = "import sample_ext; sample_ext.running_arch()"
-    said = run("python", "-c", use, cwd=tmp_path, env=env | {"CUDA_VISIBLE_DEVICES": ""}, expect=1)
-    assert "sample_ext.CudaError: cudaError" in said
+    output = run("python", "-c", use, cwd=tmp_path, env=env | {"CUDA_VISIBLE_DEVICES": ""}, expect=1)
+    assert "sample_ext.CudaError: cudaError" in output
 
 
 @pytest.fixture
@@ -98,7 +99,7 @@ def test_a_config_setting_does_not_outlive_its_build(project, tmp_path, wheel):
     env = environment_with(tmp_path / "venv", wheel, "scikit-build-core")  # isolation would clear the cache
 
     def build(*settings):
-        options = (f"--config-settings={each}" for each in ("build-dir=kept", *settings))
+        options = [f"--config-settings={setting}" for setting in ("build-dir=kept", *settings)]
         run("pip", "wheel", "--no-build-isolation", project, *options, cwd=tmp_path, env=env)
         return targets_in(next(tmp_path.glob("*.whl")))
 
@@ -121,7 +122,8 @@ def test_uv_sync_follows_the_fleet(project):
     )
     sync()
     library = next(project.glob(".venv/lib/*/site-packages/libext.so"))
-    assert (targets_in(library), "Building" in sync()) == ("sm_80 compute_80", False)
+    assert targets_in(library) == "sm_80 compute_80"
+    assert "Building" not in sync()
     write(project, {"fleet.yaml": "gpus: [H100]"})
     sync()
     assert targets_in(library) == "sm_90 compute_90"

@@ -22,5 +22,6 @@ def test_it_builds_passes_and_imports(tmp_path, command, library):
     (built,) = sample.glob(library)
     assert targets_in(built) == "sm_80"
     misuse = "import sample_ext; print(sample_ext.axpy(2, [], [])); sample_ext.axpy(2, [1], [])"
-    said = run(sys.executable, "-c", misuse, cwd=built.parent, expect=1)
-    assert ("[]\n" in said, "ValueError: x and y differ in length" in said) == (True, True)
+    output = run(sys.executable, "-c", misuse, cwd=built.parent, expect=1)
+    assert "[]\n" in output
+    assert "ValueError: x and y differ in length" in output

@@ -61,8 +61,9 @@ def test_pip_follows_the_fleet(project):
     assert built_targets(project) == "sm_89 compute_89"
 
     write(project, {"fleet.yaml": "gpus: [oops]"})
-    said = pip_wheel(project, expect="failure")
-    assert ("fleet.yaml:1: unknown GPU" in said, "archgen/_" in said) == (True, False)
+    output = pip_wheel(project, expect="failure")
+    assert "fleet.yaml:1: unknown GPU" in output
+    assert "archgen/_" not in output
 
 
 def test_a_stale_object_fails_every_time(project):
@@ -83,7 +84,7 @@ def test_relocatable_code_and_a_part_of_the_fleet(project):
 
 
 def test_rows_for_another_cpu_are_not_judged(project):
-    ours, other = ("x86_64", "aarch64")[:: 1 if os.uname().machine == "x86_64" else -1]
+    ours, other = ("x86_64", "aarch64") if os.uname().machine == "x86_64" else ("aarch64", "x86_64")
     stale = compile_object(project, "stale", "80")
     setup = SETUP.replace('"kernels.cu"]', f'], extra_objects=["{stale}"]')
     fleet = f"gpus: [{{name: A100, cpu: {ours}}}, {{name: H100, cpu: {other}}}]"

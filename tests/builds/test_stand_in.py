@@ -29,11 +29,9 @@ def test_every_source_of_flags_is_steered_without_the_command(folder, stand_in):
     write(folder, {"flags.rsp": '-gencode arch=compute_90a,code=sm_90a -DKEPT="a b"'})
     variables = {"NVCC_APPEND_FLAGS": "-arch=sm_75 -DAPPENDED", "TMPDIR": folder}
     steps = run(stand_in, "--dryrun", "-c", "k.cu", "-optf", "flags.rsp", env=variables)
-    assert (images(steps), "KEPT=a b" in steps, "APPENDED" in steps) == (
-        ["elf80", "elf90a", "ptx80"],
-        True,
-        True,
-    )
+    assert images(steps) == ["elf80", "elf90a", "ptx80"]
+    assert "KEPT=a b" in steps
+    assert "APPENDED" in steps
     assert not list(folder.glob("archgen-*"))
 
     assert images(run(stand_in, "--dryrun", "-dc", "-dlto", "k.cu")) == ["nvvm80", "nvvm90", "ptx90"]
@@ -45,19 +43,20 @@ def test_the_command_keeps_its_streams_and_archgen_inside_it_finds_the_toolkit(b
     done = build(
         "cat; archgen flags --gpu T4 --format cmake; archgen build --gpu T4 -- printenv NVCC", input="hi\n"
     )
-    said, flags, inner = done.out.splitlines()
-    assert (done.code, said, flags) == (4, "hi", "75-real;75-virtual")
-    assert f'"nvcc": "{NVCC}"' in (Path(inner).parents[1] / "archgen-settings.json").read_text()
+    echoed, flags, inner_stand_in = done.out.splitlines()
+    assert done.code == 4
+    assert echoed == "hi"
+    assert flags == "75-real;75-virtual"
+    assert f'"nvcc": "{NVCC}"' in (Path(inner_stand_in).parents[1] / "archgen-settings.json").read_text()
 
 
-def test_two_builds_at_once_keep_their_own_accounts(folder, build):
+def test_two_builds_at_once_keep_their_own_journals(folder, build):
     write(folder, {"k.cu": kernel_source("k")})
     with ThreadPoolExecutor() as pool:
         builds = list(pool.map(lambda gpu: build(f"nvcc -fatbin k.cu -o {gpu}", gpus=gpu), ["T4", "H100"]))
-    assert [(done.code, done.given["k.cu"], len(done.report["calls"])) for done in builds] == [
-        (0, "sm_75 compute_75", 1),
-        (0, "sm_90 compute_90", 1),
-    ]
+    assert [done.code for done in builds] == [0, 0]
+    assert [done.given["k.cu"] for done in builds] == ["sm_75 compute_75", "sm_90 compute_90"]
+    assert [len(done.report["calls"]) for done in builds] == [1, 1]
 
 
 def test_a_toolkit_laid_out_as_conda_s_behind_a_wrapper_that_looks_for_nvcc(folder, build, monkeypatch):
@@ -74,13 +73,12 @@ def test_a_toolkit_laid_out_as_conda_s_behind_a_wrapper_that_looks_for_nvcc(fold
     monkeypatch.setenv("CUDACXX", f"{prefix}/bin/nvcc -lineinfo")
     write(folder, {"k.cu": kernel_source("k")})
     done = build("echo $CUDA_HOME; $CUDACXX -fatbin k.cu", gpus="A100", timeout=60)
-    assert (done.code, targets_in(folder / "k.fatbin")) == (0, "sm_80 compute_80"), done.err
+    assert done.code == 0, done.err
+    assert targets_in(folder / "k.fatbin") == "sm_80 compute_80"
     shadow = Path(done.out.strip())
-    assert [(shadow / name).exists() for name in ("lib64/libcudart.so", "bin/ptxas", "bin/python")] == [
-        True,
-        True,
-        False,
-    ]
+    assert (shadow / "lib64/libcudart.so").exists()
+    assert (shadow / "bin/ptxas").exists()
+    assert not (shadow / "bin/python").exists()
 
 
 def test_a_shadow_that_a_cleaner_damaged_is_made_again(build, stand_in):
@@ -102,7 +100,8 @@ def test_a_signal_reaches_nvcc(folder):
         descendants = psutil.Process(running.pid).children(recursive=True)
         running.send_signal(signal.SIGTERM)
         assert "signal 15" in running.communicate(timeout=30)[1]
-    assert (running.returncode, [each for each in descendants if each.is_running()]) == (4, [])
+    assert running.returncode == 4
+    assert [process for process in descendants if process.is_running()] == []
 
 
 @pytest.mark.parametrize(
@@ -118,4 +117,6 @@ def test_a_signal_reaches_nvcc(folder):
 )
 def test_a_slip_is_refused_before_the_build(folder, cli, line, code, words):
     result = cli("build", *line.split())
-    assert (result.code, words in result.err, os.path.exists("ran")) == (code, True, False), result.err
+    assert result.code == code, result.err
+    assert words in result.err
+    assert not os.path.exists("ran")

@@ -26,16 +26,16 @@ def test_the_manual_s_example_prints_what_it_shows(folder):
     assert targets_in(folder / "common.fatbin") == f"sm_75 {BOTH}"
 
 
-def test_the_manual_s_accept_file_waives_its_source_and_no_other(folder, build):
+def test_the_manual_s_accept_file_covers_its_source_and_no_other(folder, build):
     write(folder, {"accept.yaml": recipes("docs/build.md", "yaml")[0], "ampere.cu": CP_ASYNC, "k.cu": KERNEL})
     done = build("nvcc -arch=sm_80 -fatbin ampere.cu k.cu", "--accept=accept.yaml", gpus="T4 A100")
-    assert (done.code, {key: each["code"] for key, each in done.problems.items()}) == (
-        1,
-        {("T4", "k.cu"): "no-image"},
-    )
+    assert done.code == 1
+    assert {key: problem["code"] for key, problem in done.problems.items()} == {("T4", "k.cu"): "no-image"}
     line = "rm *.fatbin; nvcc -arch=sm_80 -Xcompiler=-fPIC -c ampere.cu; nvcc -shared ampere.o"
     done = build(line, "--accept=accept.yaml", gpus="T4 A100")
-    assert (done.code, done.report["accepted"], done.report["warnings"]) == (0, ["ampere.cu on T4 (7.5)"], [])
+    assert done.code == 0
+    assert done.report["accepted"] == ["ampere.cu on T4 (7.5)"]
+    assert done.report["warnings"] == []
 
 
 def test_make_in_parallel_with_a_source_for_one_gpu(folder, build):
@@ -47,7 +47,8 @@ hopper.fatbin: ; $(NVCC) -gencode arch=compute_90a,code=sm_90a -fatbin hopper.cu
 """
     write(folder, {"Makefile": makefile, "k.cu": KERNEL, "hopper.cu": WGMMA})
     done = build("make -j2", "--widen")
-    assert (done.code, done.given) == (1, {"k.cu": BOTH, "hopper.cu": "sm_90a"})
+    assert done.code == 1
+    assert done.given == {"k.cu": BOTH, "hopper.cu": "sm_90a"}
     assert [gpu["outcome"] for gpu in done.report["gpus"]] == ["fails", "exact"]
     assert list(done.problems) == [("A100", "hopper.cu")]
     assert "only for `a` or `f` targets" in done.err
@@ -58,14 +59,18 @@ def test_a_build_that_is_up_to_date_is_no_pass_and_its_stale_objects_are_named(f
     write(folder, {"Makefile": "k.fatbin: ; nvcc -fatbin k.cu", "k.cu": KERNEL})
     assert build("make", gpus="A100").code == 0
     done = build("make", gpus="H100")
-    assert (done.code, done.report["ok"], "Nothing was compiled" in done.err) == (3, False, True)
+    assert done.code == 3
+    assert done.report["ok"] is False
+    assert "Nothing was compiled" in done.err
     assert "would not serve H100 (9.0): k.fatbin" in done.err
 
 
 def test_a_failure_names_the_target_that_was_added(folder, build):
     write(folder, {"ampere.cu": CP_ASYNC})
     done = build("nvcc -arch=sm_80 -fatbin ampere.cu", "--widen", gpus="T4")
-    assert (done.code, done.report["ok"], done.report["exit_code"]) == (4, False, 255)
+    assert done.code == 4
+    assert done.report["ok"] is False
+    assert done.report["exit_code"] == 255
     assert "nvcc failed on ampere.cu, for which archgen added sm_75" in done.err
 
 
@@ -73,14 +78,17 @@ def test_nvcc_by_its_full_path_is_noticed_even_with_no_environment(folder, build
     write(folder, {"k.cu": KERNEL})
     done = build(f"env -i PATH=/usr/bin:/bin '{NVCC}' -arch=sm_80 -fatbin k.cu")
     (call,) = done.report["calls"]
-    assert (done.code, call["steered"], call["went_round"]) == (1, False, True)
-    assert [(key, each["outcome"]) for key, each in done.problems.items()] == [(("H100", "k.cu"), "jit")]
+    assert done.code == 1
+    assert call["steered"] is False
+    assert call["went_round"] is True
+    assert {key: problem["outcome"] for key, problem in done.problems.items()} == {("H100", "k.cu"): "jit"}
 
 
 def test_single_images_pass_through_and_are_still_judged(folder, build):
     write(folder, {"k.cu": KERNEL, "p.cu": KERNEL})
     done = build("for n in 80 90; do nvcc -cubin -arch=sm_$n k.cu -o $n.cubin; done; nvcc -ptx p.cu")
-    assert (done.code, [call["steered"] for call in done.report["calls"]]) == (1, [False] * 3)
+    assert done.code == 1
+    assert [call["steered"] for call in done.report["calls"]] == [False] * 3
     assert set(done.problems) == {("A100", "p.cu"), ("H100", "p.cu")}
 
 
@@ -89,19 +97,18 @@ def test_a_device_link_matches_its_objects(folder, build):
     write(folder, {"a.cu": caller, "b.cu": "__device__ int f() { return 1; }"})
     line = "nvcc -dc -arch=sm_90 a.cu; nvcc -dc -gencode arch=compute_90a,code=sm_90a b.cu"
     done = build(f"{line}; nvcc -dlink a.o b.o -o linked.o", gpus="T4 H100")
-    assert (done.given["linked.o"], "nvlink warning" in done.err) == ("sm_90a", False)
-    assert set(done.problems) == {("T4", "a.cu"), ("T4", "b.cu")}, "each is told once, by its source"
+    assert done.given["linked.o"] == "sm_90a"
+    assert "nvlink warning" not in done.err
+    assert set(done.problems) == {("T4", "a.cu"), ("T4", "b.cu")}, "the link must not repeat them"
 
 
 def test_an_old_object_that_nvcc_links_in_fails_the_build(folder, build):
     compile_object(folder, "old", "80")
     done = build("nvcc -shared old.o -o lib.so")
     (problem,) = done.problems.values()
-    assert (done.code, problem["unit"], "not compiled by this run" in problem["reason"]) == (
-        1,
-        "old.cu",
-        True,
-    )
+    assert done.code == 1
+    assert problem["unit"] == "old.cu"
+    assert "not compiled by this run" in problem["reason"]
 
 
 def test_pip_in_an_isolated_build_that_is_deleted(folder, build):
@@ -130,7 +137,8 @@ def prepare_metadata_for_build_wheel(folder, *_, **__):
     settings = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]'
     write(folder, {"pyproject.toml": settings, "backend.py": backend, "k.cu": KERNEL})
     done = build(f"'{sys.executable}' -m pip wheel -q --no-deps --no-index .")
-    assert (done.code, done.given) == (0, {"k.cu": BOTH}), done.err
+    assert done.code == 0, done.err
+    assert done.given == {"k.cu": BOTH}
     assert targets_in(folder / "p-1-py3-none-any.whl") == BOTH
 
 
@@ -143,12 +151,15 @@ def test_a_cmake_folder_keeps_its_fleet_afterwards(folder, build):
     """
     write(folder, {"CMakeLists.txt": lists, "k.cu": KERNEL})
     done = build("cmake -B out -G 'Unix Makefiles'", "--ptx=none", gpus="H100")
-    assert (done.code, done.report["calls"], done.report["probes"] > 0) == (3, [], True), done.err
+    assert done.code == 3, done.err
+    assert done.report["calls"] == []
+    assert done.report["probes"] > 0
     run("cmake", "--build", "out")
     assert targets_in(folder / "out/CMakeFiles/k.dir/k.cu.o") == "sm_90"
 
     done = build("cmake --build out --target image", gpus="A100")
-    assert (done.code, done.given) == (0, {"k.cu": "sm_80 compute_80"})
+    assert done.code == 0
+    assert done.given == {"k.cu": "sm_80 compute_80"}
     assert "configured for another fleet" in done.err
     assert "would not serve A100 (8.0): out/CMakeFiles/k.dir/k.cu.o" in done.err
 
@@ -176,9 +187,9 @@ def test_a_compiler_cache_tells_fleets_apart(folder, build, cache, request, monk
     line = f"rm -f k.o; {cache} {first} -gencode arch=compute_80,code=sm_80 -c k.cu -o k.o"
     for gpus, code, target in (("T4 A100", 1, "sm_80"), ("A10", 0, "sm_86"), ("T4 A100", 1, "sm_80")):
         done = build(line, "--ptx=none", gpus=gpus)
-        assert (done.code, len(done.report["calls"]), targets_in(folder / "k.o")) == (code, 1, target), (
-            done.err
-        )
+        assert done.code == code, done.err
+        assert len(done.report["calls"]) == 1, done.err
+        assert targets_in(folder / "k.o") == target
     # Newer releases of sccache ask nvcc for its steps even then.
     assert "answered by a cache" in done.err or cache == "sccache"
 
@@ -190,8 +201,8 @@ def test_rows_on_another_cpu_are_left_out(folder):
         folder,
         {"fleet.yaml": "gpus: [{name: A100, cpu: x86_64}, {name: GH200, cpu: aarch64}]", "k.cu": KERNEL},
     )
-    said = run("archgen", "build", "--", "nvcc", "-fatbin", "k.cu")
-    assert "left out GH200 (9.0), whose hosts are not x86_64" in said
+    output = run("archgen", "build", "--", "nvcc", "-fatbin", "k.cu")
+    assert "left out GH200 (9.0), whose hosts are not x86_64" in output
     assert targets_in(folder / "k.fatbin") == "sm_80 compute_80"
 
 
