@@ -4,27 +4,31 @@ from typing import TYPE_CHECKING
 
 __all__ = [
     "ArchgenError",
+    "Audit",
     "Capability",
     "Fleet",
     "Gpu",
+    "GpuAudit",
     "GpuReport",
     "Outcome",
+    "PackageReport",
     "Plan",
     "Problem",
     "Report",
     "audit",
     "check",
+    "fleet",
     "load_fleet",
     "local_fleet",
     "plan",
 ]
 
 if TYPE_CHECKING:
-    from archgen._api import Plan, audit, check, load_fleet, local_fleet, plan
+    from archgen._api import Plan, audit, check, fleet, load_fleet, local_fleet, plan
     from archgen._base.errors import ArchgenError
     from archgen._model.code import Outcome
     from archgen._model.fleet import Fleet, Gpu
-    from archgen._model.report import GpuReport, Problem, Report
+    from archgen._model.reports import Audit, GpuAudit, GpuReport, PackageReport, Problem, Report
     from archgen._model.versions import Capability
 else:
 

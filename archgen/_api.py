@@ -3,22 +3,36 @@
 import os
 import warnings
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from archgen import _check
-from archgen._base.errors import ArchgenError
+from archgen._base.errors import ArchgenError, did_you_mean
 from archgen._fleet import file as fleet_file
-from archgen._model.audit import Audit
+from archgen._fleet.sources import fleet_from_names, with_default_driver
 from archgen._model.code import Outcome
-from archgen._model.findings import LENIENT, STRICT
 from archgen._model.fleet import Fleet, Gpu, adjusted
 from archgen._model.plan import BuildPlan
-from archgen._model.report import GpuReport, Problem, Report
+from archgen._model.reports import Audit, GpuAudit, GpuReport, PackageReport, Problem, Report
 from archgen._model.versions import Capability
 from archgen._plan import planner
-from archgen._plan.dialects import spell
+from archgen._plan.dialects import DIALECTS, spell
 from archgen._plan.nvcc import choose_toolkit
 
-__all__ = ["ArchgenError", "Capability", "Fleet", "Gpu", "GpuReport", "Outcome", "Problem", "Report"]
+if TYPE_CHECKING:
+    from archgen._check.accepted import Accepted
+
+__all__ = [
+    "ArchgenError",
+    "Audit",
+    "Capability",
+    "Fleet",
+    "Gpu",
+    "GpuAudit",
+    "GpuReport",
+    "Outcome",
+    "PackageReport",
+    "Problem",
+    "Report",
+]
 
 _Path = str | os.PathLike[str]
 
@@ -55,6 +69,13 @@ class Plan:
     def torch_arch_list(self) -> str:
         return self._spelled("torch")
 
+    def format(self, name: str) -> str:
+        """The plan in one ecosystem's spelling, as `archgen flags --format NAME` prints it."""
+        if name not in DIALECTS:
+            hint = f"{did_you_mean(name, DIALECTS)}choose from {', '.join(DIALECTS)}"
+            raise ArchgenError(f"'{name}' is not a format", hint=hint)
+        return self._spelled(name)
+
     def _spelled(self, dialect: str) -> str:
         spelling = spell(self._plan, dialect)
         for warning in spelling.warnings:
@@ -69,6 +90,15 @@ class Plan:
 
     def __repr__(self) -> str:
         return f"<Plan for CUDA {self.cuda}: {' '.join(self.targets)}>"
+
+
+def fleet(*names: str, driver: str | None = None) -> Fleet:
+    """A fleet of GPUs by name, capability or instance type, as `--gpu` takes them."""
+    if not names or not all(isinstance(name, str) for name in names):
+        raise ArchgenError(
+            "a fleet needs the names of its GPUs", hint='write it as archgen.fleet("T4", "H100")'
+        )
+    return with_default_driver(fleet_from_names(names), None if driver is None else str(driver))
 
 
 def load_fleet(path: _Path) -> Fleet:
@@ -109,13 +139,21 @@ def check(
     jit: str | None = None,
     lenient: bool = False,
     ignore: str | Iterable[str] = (),
+    accept: _Path | None = None,
+    as_planned: bool = False,
 ) -> Report:
     """Judge every unit of device code in these files, folders or wheels for every GPU of the fleet."""
-    globs = [ignore] if isinstance(ignore, str) else list(ignore)
-    leniency = LENIENT if lenient else STRICT
-    return _check.check(
-        _texts(paths), _adjusted(fleet, only, {"jit": jit}), leniency=leniency, ignore=globs
-    ).report
+    from archgen._check import check as checking
+    from archgen._model.findings import Strictness
+    from archgen._render.reports import check_report
+
+    options = checking.CheckOptions(
+        strictness=Strictness.LENIENT if lenient else Strictness.STRICT,
+        ignore=[ignore] if isinstance(ignore, str) else list(ignore),
+        as_planned=as_planned,
+        accepted=_accepted(accept),
+    )
+    return check_report(checking.check(_texts(paths), _adjusted(fleet, only, {"jit": jit}), options))
 
 
 def audit(
@@ -131,18 +169,30 @@ def audit(
     from archgen._audit import run
     from archgen._audit.gather import Request
     from archgen._binary.units.workers import Workers
+    from archgen._render.reports import audit_report
+
+    request = Request(_texts(targets), _texts(requirements))
+    return audit_report(
+        run.audit(request, _adjusted(fleet, only, {"jit": jit}), _accepted(accept), Workers())
+    )
+
+
+def _accepted(path: _Path | None) -> "Accepted":
     from archgen._check.accepted import Accepted, load_accepted
 
-    accepted = Accepted() if accept is None else load_accepted(os.fspath(accept))
-    request = Request(_texts(targets), _texts(requirements))
-    return run.audit(request, _adjusted(fleet, only, {"jit": jit}), accepted, Workers())
+    return Accepted() if path is None else load_accepted(os.fspath(path))
 
 
 def _texts(paths: _Path | Iterable[_Path]) -> list[str]:
-    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if isinstance(paths, str | os.PathLike):
+        return [os.fspath(paths)]
+    return [os.fspath(path) for path in paths]
 
 
 def _adjusted(fleet: Fleet, only: str | None, settings: dict[str, str | None]) -> Fleet:
     if not isinstance(fleet, Fleet):
-        raise ArchgenError(f"{fleet!r} is not a Fleet", hint="make one with archgen.load_fleet(path)")
+        raise ArchgenError(
+            f"{fleet!r} is not a Fleet",
+            hint="make one with archgen.load_fleet(path) or archgen.fleet(*names)",
+        )
     return adjusted(fleet, only, settings)

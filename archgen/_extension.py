@@ -12,9 +12,10 @@ from typing import NamedTuple
 from setuptools import Extension
 
 from archgen._base.errors import ArchgenError, RefusedError
-from archgen._check import check
+from archgen._check.check import check
 from archgen._fleet.file import load_fleet
 from archgen._fleet.sources import VARIABLE
+from archgen._model.answer import Answer
 from archgen._model.fleet import adjusted
 from archgen._plan import planner
 from archgen._plan.nvcc import ask_nvcc, find_nvcc, library_folders
@@ -94,9 +95,9 @@ class CudaBuild:
     def verify(self, library: str) -> None:
         """Check the built library against the fleet, and raise RefusedError if it does not pass."""
         result = check([library], self._fleet_to_check)
-        if not result.report.ok:
-            raise RefusedError(f"{library} does not pass for the fleet\n{check_text(result)}")
-        self._log(check_text(result))
+        if result.answer is not Answer.YES:
+            raise RefusedError(f"{library} does not pass for the fleet\n{check_text(result, 'setuptools')}")
+        self._log(check_text(result, "setuptools"))
 
     def _host_extension(self, extension: Extension, objects: list[str], libraries: list[str]) -> Extension:
         """Return a copy of the extension that links these objects, for the host compiler to build."""

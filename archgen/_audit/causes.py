@@ -14,7 +14,11 @@ _OF_THE_MAJOR_VERSION = (Cause.CUDA_TOO_NEW, Cause.RUNTIME_TOO_NEW)
 
 
 def audited_package(
-    package: PackageVerdict, of_the_stack: Sequence[Finding], remedies: Remedies, accepted: Accepted, policy: Policy
+    package: PackageVerdict,
+    of_the_stack: Sequence[Finding],
+    remedies: Remedies,
+    accepted: Accepted,
+    policy: Policy,
 ) -> AuditedPackage:
     by_cause = _folded([*package.findings, *of_the_stack], package.is_nvidias)
     whole_alone = {cause for cause, findings in by_cause.items() if package.is_whole(findings)}
@@ -70,4 +74,6 @@ def _whole_together(
     failing = {cause for cause, findings in by_cause.items() if findings[0].outcome is Outcome.FAILS}
     if failing & whole_alone:
         return set()
-    return failing if package.is_whole([finding for cause in failing for finding in by_cause[cause]]) else set()
+    return (
+        failing if package.is_whole([finding for cause in failing for finding in by_cause[cause]]) else set()
+    )

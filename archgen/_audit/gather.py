@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from archgen._audit.fetching.platforms import Platform
 from archgen._audit.notes import Notes
+from archgen._audit.rows import Unaudited
 from archgen._audit.targets import active_environment, inherited_folders, is_image_name, is_requirement
 from archgen._base.errors import ArchgenError
 from archgen._base.phrases import listed
 from archgen._binary.archives.walk import require_paths
-from archgen._audit.rows import Unaudited
 from archgen._model.fleet import CPUS, Gpu
 
 
@@ -63,10 +63,14 @@ def scopes(request: Request, gpus: Sequence[Gpu], notes: Notes) -> Iterator[Scop
 
     usual_cpu = platform.machine() if platform.machine() in CPUS else CPUS[0]
     if unstated := [gpu.name for gpu in gpus if gpu.cpu is None]:
-        notes.say(f"The fleet states no `cpu` for {listed(unstated)}, so builds for {usual_cpu} were fetched.")
+        notes.say(
+            f"The fleet states no `cpu` for {listed(unstated)}, so builds for {usual_cpu} were fetched."
+        )
     python = request.python or f"{sys.version_info.major}.{sys.version_info.minor}"
     for cpu in dict.fromkeys(gpu.cpu or usual_cpu for gpu in gpus):
-        wheels, unfetched = fetch_wheels(requirements, request.requirement_files, Platform.of(cpu, python), request.tell)
+        wheels, unfetched = fetch_wheels(
+            requirements, request.requirement_files, Platform.of(cpu, python), request.tell
+        )
         downloads = [*wheels, *(fetch_image(name, cpu, request.tell) for name in images)]
         yield Scope(
             gpus=tuple(gpu for gpu in gpus if (gpu.cpu or usual_cpu) == cpu),

@@ -9,8 +9,12 @@ from archgen._model.findings import ExcuseKind, Finding
 
 _BY_DESIGN = "These packages compile some code at run time by design, which `archgen prove` can watch"
 _ON_REQUEST = "These libraries of NVIDIA's have no cubin for the GPU, and are used only on request"
-_NOT_CALLED = "These libraries have kernels that cannot run on the GPU, and archgen assumes that nothing calls them there"
-_LOOSE_IMAGES = "These packages hold loose cubin or PTX files for other GPUs, and choose among them at run time"
+_NOT_CALLED = (
+    "These libraries have kernels that cannot run on the GPU, which archgen assumes are not called there"
+)
+_LOOSE_IMAGES = (
+    "These packages hold loose cubin or PTX files for other GPUs, and choose among them at run time"
+)
 _UNREAD_DATA = "These files could not be read, and are not libraries"
 
 
@@ -51,7 +55,9 @@ class Notes:
 def _how_it_compiles(package: PackageVerdict) -> str:
     if any(file.compiler and file.compiler.name == "ptxas" for file in package.files):
         return "ptxas"
-    by_design = [finding for verdict in package.verdicts for finding in verdict.excused if _is_by_design(finding)]
+    by_design = [
+        finding for verdict in package.verdicts for finding in verdict.excused if _is_by_design(finding)
+    ]
     if by_design:
         return "LTO-IR" if all(finding.cause is Cause.LTO_ONLY for finding in by_design) else "PTX"
     names = [name for file in package.files for name in (*file.links, *file.opens)]

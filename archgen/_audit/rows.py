@@ -8,13 +8,13 @@ from archgen._audit.image_requirements import refusal, required_release
 from archgen._audit.notes import Notes
 from archgen._audit.stack import missing_libraries, unfit_compiler
 from archgen._binary.survey import Survey, uses_cuda
-from archgen._catalog.drivers import first_floor, highest, paired_floor, why_driver_lacks
+from archgen._catalog.drivers import first_floor, highest, paired_floor, why_driver_cannot_run
 from archgen._check.accepted import Accepted
 from archgen._check.packages import Judge, PackageVerdict, log_verdicts, wrong_cpu
 from archgen._check.remedies import Remedies
 from archgen._model.answer import Answer
 from archgen._model.code import Cause, Outcome
-from archgen._model.facts import FileFacts, FileKind, Owner, Package, Unread
+from archgen._model.facts import FileFacts, Owner, Package, Unread
 from archgen._model.findings import ExcuseKind, Finding, Strictness
 from archgen._model.fleet import Gpu, Policy
 from archgen._model.location import Location
@@ -70,12 +70,14 @@ class Auditor:
             packages = [package for package in packages if not self._is_for_another_cpu(package)]
         audited = list(self._of_the_host(gpu))
         audited += (self._audited(package, list(self._of_the_stack(package))) for package in packages)
-        for package, why in unaudited:
-            audited.append(self._alone(package, Finding.of_unread(FileFacts(Location.of(package.name)), why, gpu)))
+        for name, why in unaudited:
+            audited.append(self._alone(name, Finding.of_unread(FileFacts(Location.of(name.name)), why, gpu)))
         return AuditedRow(
             gpu=gpu,
             packages=self._with_repairs_qualified(audited),
-            excused=tuple(excused for package in self._judge.packages(gpu).values() for excused in package.excused()),
+            excused=tuple(
+                excused for package in self._judge.packages(gpu).values() for excused in package.excused()
+            ),
             least_driver=self._least_driver(gpu, packages),
         )
 
@@ -91,7 +93,9 @@ class Auditor:
         return bool(files) and kinds != {ExcuseKind.LOOSE_IMAGE}
 
     def _cuda_files(self, package: PackageVerdict) -> list[FileFacts]:
-        return [file for file in package.files if uses_cuda(file) and file.location not in self._survey.cached]
+        return [
+            file for file in package.files if uses_cuda(file) and file.location not in self._survey.cached
+        ]
 
     def _wrong_cpu(self, package: PackageVerdict) -> list[Finding]:
         return wrong_cpu(self._cuda_files(package), package.gpu)
@@ -99,7 +103,10 @@ class Auditor:
     def _is_for_another_cpu(self, package: PackageVerdict) -> bool:
         is_foreign = bool(self._wrong_cpu(package))
         if is_foreign:
-            self._notes.add(f"These packages are not built for the hosts of {package.gpu.name}", str(package.owner.package))
+            self._notes.add(
+                f"These packages are not built for the hosts of {package.gpu.name}",
+                str(package.owner.package),
+            )
         return is_foreign
 
     def _audited(self, package: PackageVerdict, of_the_stack: Sequence[Finding]) -> AuditedPackage:
@@ -110,9 +117,11 @@ class Auditor:
         return self._audited(PackageVerdict(Owner(package), finding.gpu, files=(), verdicts=()), [finding])
 
     def _of_the_host(self, gpu: Gpu) -> Iterator[AuditedPackage]:
-        if reason := why_driver_lacks(gpu):
+        if reason := why_driver_cannot_run(gpu):
             file = FileFacts(Location.of(""))
-            finding = Finding(Cause.DRIVER_LACKS_GPU, Outcome.FAILS, file, gpu, f"cannot run the GPU: {reason}")
+            finding = Finding(
+                Cause.DRIVER_LACKS_GPU, Outcome.FAILS, file, gpu, f"cannot run the GPU: {reason}"
+            )
             yield self._alone(_THE_DRIVER, finding._replace(remedy=(Advice.CORRECT_THE_DRIVER,)))
         for location, image in self._survey.images.items():
             if runs_on(image.cpu, gpu) and (refused := refusal(location, image.environment, gpu)):
@@ -137,18 +146,24 @@ class Auditor:
     def _note_compat_drivers(self, gpu: Gpu) -> None:
         for image in self._survey.images:
             if (raised := self._judge.inside(image, gpu)) != gpu:
-                text = f"The image's forward-compatibility driver raises these rows to CUDA {raised.cuda_compat}"
+                text = (
+                    f"The image's forward-compatibility driver raises these rows to CUDA {raised.cuda_compat}"
+                )
                 self._notes.add(text, f"{gpu.name} on driver {gpu.driver}")
 
     def _with_repairs_qualified(self, packages: list[AuditedPackage]) -> tuple[AuditedPackage, ...]:
         """A repair is promised to make the row pass only if it cures every cause on the row."""
         causes = [cause for package in packages for cause in package.causes]
-        leaves_failures = any(cause.answer is not Answer.YES and not _is_repairable(cause) for cause in causes)
+        leaves_failures = any(
+            cause.answer is not Answer.YES and not _is_repairable(cause) for cause in causes
+        )
 
         def qualified(cause: PackageCause) -> PackageCause:
             is_downloaded = any(finding.location.file in self._downloads for finding in cause.findings)
             steps = [
-                Repair(step.after_installing or is_downloaded, leaves_failures) if isinstance(step, Repair) else step
+                Repair(step.after_installing or is_downloaded, leaves_failures)
+                if isinstance(step, Repair)
+                else step
                 for step in cause.remedy
             ]
             return cause._replace(remedy=tuple(steps))

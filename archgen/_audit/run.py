@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from archgen._audit.gather import Request, Scope, scopes
+from archgen._audit.gather import Request, scopes
 from archgen._audit.notes import Notes
 from archgen._audit.rows import Auditor, Unaudited
 from archgen._base.phrases import listed
 from archgen._binary.facts import Detail
 from archgen._binary.survey import Survey, read_survey, uses_cuda, walk_with_listings
 from archgen._binary.units.workers import Workers
-from archgen._catalog.drivers import compat_obstacle, driver_doubts
+from archgen._catalog.drivers import compat_obstacle, driver_warnings
 from archgen._check.accepted import Accepted
 from archgen._check.check import dangling_links, unchecked_floors
 from archgen._model.code import Cause
@@ -59,7 +59,9 @@ def audit_for_an_edit(survey: Survey, fleet: Fleet, accepted: Accepted) -> Audit
 
 def _row(auditor: Auditor, gpu: Gpu, names: Sequence[str], unaudited: Sequence[Unaudited]) -> AuditedRow:
     if not unaudited and not auditor.cuda_packages(gpu):
-        why = Unread("has no CUDA code that archgen can find", Cause.NO_DEVICE_CODE, (Advice.CHECK_THE_ENVIRONMENT,))
+        why = Unread(
+            "has no CUDA code that archgen can find", Cause.NO_DEVICE_CODE, (Advice.CHECK_THE_ENVIRONMENT,)
+        )
         unaudited = [Unaudited(Package(listed(names, 3)), why)]
     return auditor.row(gpu, unaudited)
 
@@ -74,7 +76,7 @@ def _result(
 ) -> AuditResult:
     for entry in accepted.used():
         notes.add("Findings about these were accepted, and count as ok", entry.package or entry.subject)
-    warnings = [*fleet.warnings, *driver_doubts(gpu for gpu in fleet.gpus if compat_obstacle(gpu))]
+    warnings = [*fleet.warnings, *driver_warnings(gpu for gpu in fleet.gpus if compat_obstacle(gpu))]
     not_read = list(unfetched)
     for survey in surveys:
         warnings += dangling_links(survey)

@@ -20,8 +20,11 @@ def missing_libraries(package: PackageVerdict, libraries: InstalledLibraries) ->
         if verdict.unused:
             continue
         for step in libraries.missing_for(verdict.file):
-            reason = f"needs version {step.major} of {step.product}, and only {listed(step.installed_majors)} is installed"
-            yield Finding(Cause.MISSING_LIBRARY, Outcome.FAILS, verdict.file, package.gpu, reason, remedy=(step,))
+            installed = listed(step.installed_majors)
+            reason = f"needs version {step.major} of {step.product}, and only {installed} is installed"
+            yield Finding(
+                Cause.MISSING_LIBRARY, Outcome.FAILS, verdict.file, package.gpu, reason, remedy=(step,)
+            )
 
 
 def unfit_compiler(package: PackageVerdict) -> Finding | None:

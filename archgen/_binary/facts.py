@@ -1,17 +1,12 @@
 """From a Binary, which needs its bytes, to FileFacts, which do not."""
 
-import json
-import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
-from archgen._base.errors import ArchgenError
 from archgen._binary.archives.walk import Member
 from archgen._binary.formats.cubin import Cubin
-from archgen._binary.formats.layout import Layout
 from archgen._binary.formats.sniff import Form
 from archgen._binary.formats.source import DamageError
 from archgen._binary.strings import compat_driver_in, compiler_in, libraries_named_in
@@ -19,21 +14,18 @@ from archgen._binary.units.editable import why_not_editable
 from archgen._binary.units.reader import Binary, read
 from archgen._binary.units.toolkits import Toolkits
 from archgen._binary.units.unit import Unit
-from archgen._catalog.libraries import base_name, nvidia_library_named, version_in
 from archgen._model.code import OUTSIDE_SECTIONS, Image, Kind, Role, Target
 from archgen._model.facts import (
-    CompatDriver,
     FileFacts,
     FileKind,
     Kernel,
     Obstacle,
-    RuntimeCompiler,
     UnitFacts,
     UnitGroup,
     Unread,
 )
 from archgen._model.ptx import short_name
-from archgen._model.versions import Capability, Release, parse_release
+from archgen._model.versions import Capability
 
 _KINDS = {
     Form.AR: FileKind.LINK_INPUT,
@@ -177,7 +169,7 @@ def _empty_cubins(unit: Unit) -> frozenset[Image]:
 
 
 def _compared_by_kernels(binary: Binary) -> set[Unit]:
-    """Relocatable units with only PTX, and device links: only their kernels show that a link took such a unit."""
+    """Relocatable units with only PTX, and device links: only kernels show that a link took one."""
     links = {unit for unit in binary.units if unit.role is Role.LINK}
     only_ptx = {
         unit

@@ -9,7 +9,9 @@ from archgen._model.location import Location
 
 
 class Owners:
-    def __init__(self, listings: Iterable[Listing], other_names: Mapping[Location, Sequence[Location]]) -> None:
+    def __init__(
+        self, listings: Iterable[Listing], other_names: Mapping[Location, Sequence[Location]]
+    ) -> None:
         self._by_file: dict[Location, Owner] = {}
         self._by_folder: dict[Location, Owner] = {}
         listings = sorted(listings, key=lambda listing: KINDS.index(listing.kind))

@@ -1,4 +1,4 @@
-"""What a file's constant strings and notes show: libraries that it opens, a compiler, a compatibility driver."""
+"""What a file's strings and notes show: libraries that it opens, a compiler, a compatibility driver."""
 
 import json
 import re

@@ -145,7 +145,7 @@ def first_floor(capability: Capability) -> Floor | None:
     return None
 
 
-def why_driver_lacks(gpu: Gpu) -> str | None:
+def why_driver_cannot_run(gpu: Gpu) -> str | None:
     """Why this row's driver cannot run its GPU at all, or None if no reason is known."""
     architecture = architectures().get(gpu.capability)
     if gpu.driver is None or architecture is None or architecture.tegra:
@@ -160,7 +160,7 @@ def why_driver_lacks(gpu: Gpu) -> str | None:
     return None
 
 
-def driver_doubts(gpus: Iterable[Gpu]) -> Iterator[str]:
+def driver_warnings(gpus: Iterable[Gpu]) -> Iterator[str]:
     """Yield a warning for each row whose `driver` or `cuda_compat` cannot work with its GPU.
 
     A fleet-wide `driver` makes that mistake easy.
@@ -168,7 +168,7 @@ def driver_doubts(gpus: Iterable[Gpu]) -> Iterator[str]:
     for gpu in gpus:
         if obstacle := compat_obstacle(gpu):
             yield f"cuda_compat {gpu.cuda_compat} is not counted for {gpu}: it {obstacle}"
-        if reason := why_driver_lacks(gpu):
+        if reason := why_driver_cannot_run(gpu):
             yield reason
 
 

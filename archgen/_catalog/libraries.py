@@ -15,7 +15,7 @@ _STEM = re.compile(r"lib(?P<unix>.+?)(?:\.alt)?(?:\.so|(?:_static)?\.a)|(?P<wind
 _UNIX_VERSION = re.compile(r"(?i)\.so\.(\d+)(?:\.(\d+))?")
 _WINDOWS_VERSION = re.compile(r"(?i)64_(\d+)(?:_\d+)?\.dll$")
 
-# A CUDA release in a file's own name (libx_cuda128.so, libx_cuda118_nocublaslt.so) or its folder's (cuda_v12/)
+# A CUDA release in a file's name (libx_cuda128.so, libx_cuda118_nocublaslt.so) or its folder's (cuda_v12/)
 TOOLKIT_MARK = re.compile(
     r"(?i)(?<![a-z])cu(?:da)?[_-]?v?(?P<major>1\d)(?:[._]?\d)?(?!\d)(?:_no[a-z]+)?(?=[^/]*(?:/[^/]+)?$)"
 )

@@ -66,7 +66,8 @@ def _plain_targets(cubins: _LoadedCubins, gpu: Gpu, policy: Policy) -> Iterator[
             continue
         planned = best_cubin(gpu, nearest_toolkit(group.toolkit), policy)
         if planned and planned.suffix and image.target.suffix not in (planned.suffix, "a"):
-            yield f"it loads {image.target}, but `features: {policy.features}` asks for {planned}; see --as-planned"
+            asked = f"`features: {policy.features}` asks for {planned}"
+            yield f"it loads {image.target}, but {asked}; see --as-planned"
 
 
 def _lower_virtuals(cubins: _LoadedCubins, policy: Policy) -> Iterator[str]:

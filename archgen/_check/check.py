@@ -13,7 +13,7 @@ from archgen._binary.survey import Survey, read_survey, survey_of_one, walk_with
 from archgen._binary.units.reader import Binary
 from archgen._binary.units.toolkits import Toolkits
 from archgen._binary.units.workers import Workers
-from archgen._catalog.drivers import driver_doubts, driver_is_known
+from archgen._catalog.drivers import driver_is_known, driver_warnings
 from archgen._catalog.libraries import lasting_name
 from archgen._check.accepted import Accepted
 from archgen._check.cautions import cautions, may_draw_a_caution
@@ -57,7 +57,9 @@ def check(
     return result._replace(warnings=(*result.warnings, *unused), ignored=tuple(ignore.ignored))
 
 
-def check_targets(targets: Sequence[Target], cuda: Release | None, fleet: Fleet, accepted: Accepted) -> CheckResult:
+def check_targets(
+    targets: Sequence[Target], cuda: Release | None, fleet: Fleet, accepted: Accepted
+) -> CheckResult:
     """`check --targets`: would a build with this published list serve the fleet?"""
     images = tuple(Image(target, cuda) for target in targets)
     group = UnitGroup(images, image_bytes=(0,) * len(images), obstacle=Obstacle("it is only a list"))
@@ -89,7 +91,7 @@ def check_survey(
     accepted = options.accepted or Accepted()
     checker = _Checker(survey, fleet, options._replace(accepted=accepted))
     rows = tuple(checker.row(gpu, without_code) for gpu in fleet.gpus)
-    warnings = [*fleet.warnings, *driver_doubts(fleet.gpus), *checker.warnings(), *dangling_links(survey)]
+    warnings = [*fleet.warnings, *driver_warnings(fleet.gpus), *checker.warnings(), *dangling_links(survey)]
     warnings += (*accepted.stale(), *unchecked_floors(fleet.gpus))
     return CheckResult(
         rows=rows,
@@ -159,7 +161,9 @@ class _Checker:
         )
 
     def warnings(self) -> list[str]:
-        of_files = [f"{location} on {listed(gpus)}: {text}" for (location, text), gpus in self._cautions.items()]
+        of_files = [
+            f"{location} on {listed(gpus)}: {text}" for (location, text), gpus in self._cautions.items()
+        ]
         return [one_line(warning) for warning in (*of_files, *self._row_warnings)]
 
     def files(self) -> Iterator[CheckedFile]:
@@ -173,7 +177,9 @@ class _Checker:
         """Under the policy for other people's code, a file that a package lists is one that was installed."""
         owner = self._survey.owners.get(finding.location)
         if self._options.strictness is Strictness.OTHERS_CODE and owner and owner.installer:
-            return self._remedies.for_an_installer(self._judge.package_of(finding.file, finding.gpu), [finding])
+            return self._remedies.for_an_installer(
+                self._judge.package_of(finding.file, finding.gpu), [finding]
+            )
         return self._remedies.for_a_builder(finding)
 
     def _findings_of(self, verdict: FileVerdict, gpu: Gpu) -> list[Finding]:
@@ -203,7 +209,9 @@ def target_sizes(file: FileFacts, loaded: set[tuple[UnitGroup, Image | None]]) -
             if (group, image) in loaded:
                 loaded_bytes[image.target] += size
     return {
-        target: TargetSize(images=counts[target], bytes=stored_bytes[target], loaded_bytes=loaded_bytes[target])
+        target: TargetSize(
+            images=counts[target], bytes=stored_bytes[target], loaded_bytes=loaded_bytes[target]
+        )
         for target in sorted(counts)
     }
 
@@ -226,7 +234,8 @@ def _units_for_newer_gpus(verdict: FileVerdict) -> Iterator[str]:
         for unit in finding.units
     ]
     if names:
-        yield f"{counted(len(names), 'unit')} built only for newer GPUs would fail if used: {listed(names, 3)}"
+        units = counted(len(names), "unit")
+        yield f"{units} built only for newer GPUs would fail if used: {listed(names, 3)}"
 
 
 def _files_left_out(files: Sequence[FileFacts], gpu: Gpu) -> Iterator[str]:

@@ -74,7 +74,9 @@ def _why_never_run(file: FileFacts, neighbours: _Neighbours, context: Context) -
     if file.kind is FileKind.LINK_INPUT and is_listed and neighbours.has_loadable_file:
         return Excuse(ExcuseKind.LINK_INPUT, "it is input for a linker, in a package that has linked files")
     if file.nvidia and file.nvidia.use == "tool":
-        evidence = f"it is part of {file.nvidia.product} ({file.nvidia_evidence}), which no ordinary run loads"
+        evidence = (
+            f"it is part of {file.nvidia.product} ({file.nvidia_evidence}), which no ordinary run loads"
+        )
         return Excuse(ExcuseKind.NVIDIA_ON_REQUEST, evidence)
     return None
 
@@ -117,7 +119,9 @@ def _split_by_name(finding: Finding, variants: Variants) -> list[Finding]:
 def _as_an_optional_library(file: FileFacts, neighbours: _Neighbours) -> Excuse | None:
     """A program is never optional, and neither is a library that general code links."""
     is_linked = not neighbours.linked_names.isdisjoint((file.own_name, base_name(file.location.path)))
-    can_be_optional = file.kind in (FileKind.LIBRARY, FileKind.FAT_BINARY) and not file.nvidia and not is_linked
+    can_be_optional = (
+        file.kind in (FileKind.LIBRARY, FileKind.FAT_BINARY) and not file.nvidia and not is_linked
+    )
     if not can_be_optional or not _is_all_specific(file) or neighbours.serving_file is None:
         return None
     targets = listed(cubin for group in file.groups if group.has_code for cubin in group.cubins)
@@ -135,7 +139,9 @@ def _sorted_out(verdict: FileVerdict, findings: list[Finding], strictness: Stric
     kept = []
     excused = list(verdict.excused)
     for finding in findings:
-        if finding.excuse and not (strictness is Strictness.LENIENT and _is_compiled(finding, finding.excuse)):
+        if finding.excuse and not (
+            strictness is Strictness.LENIENT and _is_compiled(finding, finding.excuse)
+        ):
             excused.append(finding)
         else:
             kept.append(finding._replace(excuse=None))

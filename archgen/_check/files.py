@@ -31,7 +31,9 @@ class FileVerdict(NamedTuple):
         """Of the units that load without JIT. An empty unit is never loaded, so it does not count."""
         if self.unused and self.unused.kind is ExcuseKind.CACHED_COPY:
             return set()
-        return {load.outcome for group, load in self.loads.items() if group.has_code and load.outcome in NATIVE}
+        return {
+            load.outcome for group, load in self.loads.items() if group.has_code and load.outcome in NATIVE
+        }
 
     @property
     def floor(self) -> Floor | None:
@@ -59,7 +61,7 @@ def judge_file(file: FileFacts, row: Gpu, gpu: Gpu | None = None) -> FileVerdict
     if findings or file.has_code:
         findings += _of_mixed_toolkits(file, row, gpu)
     findings += (Finding.of_unread(file, unread, row) for unread in file.unread[:_MOST_UNREAD])
-    return FileVerdict(file=file, loads=loads, links_at_load=loaded.late, findings=tuple(findings))
+    return FileVerdict(file=file, loads=loads, links_at_load=loaded.links_at_load, findings=tuple(findings))
 
 
 def floor_of(finding: Finding) -> Floor | None:

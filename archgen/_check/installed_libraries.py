@@ -1,4 +1,4 @@
-"""Which major versions of the CUDA runtime, cuBLAS and cuDNN are installed, and which of them a file lacks."""
+"""Which major versions of the CUDA runtime, cuBLAS and cuDNN are installed, and which a file lacks."""
 
 from archgen._binary.survey import Survey
 from archgen._catalog.libraries import base_name, nvidia_library_named, version_in

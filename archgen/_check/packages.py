@@ -133,7 +133,7 @@ class Judge:
         return self.packages(gpu)[self.survey.owners[file.location]]
 
     def inside(self, image: Location | None, gpu: Gpu) -> Gpu:
-        """The row as it is in a container image, whose compatibility driver is used if it is the newer one."""
+        """The row as it is in a container image, whose compatibility driver is used if it is newer."""
         if not gpu.driver or is_tegra(gpu.capability):
             return gpu
         for release, branches in sorted(self._compat_drivers.get(image, ()), reverse=True):
@@ -185,7 +185,9 @@ def log_verdicts(packages: Iterable[PackageVerdict]) -> None:
                 _log.info("%s: %s %s: %s", subject, counted(len(group.units), "unit"), outcome, load.reason)
         for excused in package.excused():
             units = counted(len(excused.units), "unit")
-            _log.info("%s on %s: %s excused: %s", excused.location, package.gpu, units, excused.excuse.evidence)
+            _log.info(
+                "%s on %s: %s excused: %s", excused.location, package.gpu, units, excused.excuse.evidence
+            )
 
 
 def _without_moot_doubts(verdict: FileVerdict) -> FileVerdict:

@@ -13,7 +13,7 @@ from archgen._model.fleet import Fleet, Gpu, accepts
 from archgen._model.plan import BuildPlan
 from archgen._model.steps import RebuildAsPlanned
 from archgen._model.versions import Release
-from archgen._plan.targets import draft
+from archgen._plan.targets import best_effort_plan
 from archgen._rule import load
 from archgen._rule.hosts import runs_on
 
@@ -48,7 +48,7 @@ def departures(verdict: FileVerdict, gpu: Gpu, fleet: Fleet) -> Iterator[Finding
 
 @cache
 def _plan(fleet: Fleet, release: Release) -> BuildPlan:
-    return draft(fleet, nearest_toolkit(release))
+    return best_effort_plan(fleet, nearest_toolkit(release))
 
 
 def _differences(group: UnitGroup, gpu: Gpu, plan: BuildPlan) -> dict[Cause, str]:

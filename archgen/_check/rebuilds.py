@@ -4,12 +4,20 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from archgen._catalog.architectures import architectures, is_tegra
-from archgen._catalog.drivers import Floor, compat_branches, compat_obstacle, why_driver_lacks
+from archgen._catalog.drivers import Floor, compat_branches, compat_obstacle, why_driver_cannot_run
 from archgen._catalog.toolkits import nearest_toolkit, releases
 from archgen._model.code import NATIVE, Cause, Gencode, Image, Kind, Outcome, Role, Target, targets_of
 from archgen._model.facts import UnitGroup
 from archgen._model.fleet import Gpu, Policy
-from archgen._model.steps import Advice, InstallCompat, LeaveGpusOut, Rebuild, RegeneratePtx, Step, UpdateDriver
+from archgen._model.steps import (
+    Advice,
+    InstallCompat,
+    LeaveGpusOut,
+    Rebuild,
+    RegeneratePtx,
+    Step,
+    UpdateDriver,
+)
 from archgen._model.versions import Release
 from archgen._plan.targets import FEATURES, best_cubin
 from archgen._rule import identities, load
@@ -20,12 +28,18 @@ def rebuild_step(group: UnitGroup, gpu: Gpu) -> Step | None:
     loaded = load(group.images, gpu)
     if group.role is Role.TEXT:
         return _regenerated_ptx(loaded.image, gpu) if loaded.cause is Cause.PTX_TOO_NEW else None
-    if loaded.cause is Cause.ZSTD_TOO_NEW and _loads([image._replace(zstd=False) for image in group.images], gpu):
+    if loaded.cause is Cause.ZSTD_TOO_NEW and _loads(
+        [image._replace(zstd=False) for image in group.images], gpu
+    ):
         return Advice.COMPRESS_WITH_LZ4
-    if loaded.cause is Cause.CONCAT_TOO_NEW and _loads([image._replace(grouped=False) for image in group.images], gpu):
+    if loaded.cause is Cause.CONCAT_TOO_NEW and _loads(
+        [image._replace(grouped=False) for image in group.images], gpu
+    ):
         return Advice.BUILD_WITHOUT_CONCAT
     # A source with only `a` or `f` targets of other generations is not likely to compile for this one.
-    is_foreign = all(cubin.suffix and cubin.capability.major != gpu.capability.major for cubin in group.cubins)
+    is_foreign = all(
+        cubin.suffix and cubin.capability.major != gpu.capability.major for cubin in group.cubins
+    )
     if group.cubins and is_foreign and loaded.image is None:
         return LeaveGpusOut(tuple(dict.fromkeys(cubin.capability for cubin in group.cubins)))
     return _added_cubin(group, gpu)
@@ -44,7 +58,7 @@ def newer_drivers(gpu: Gpu, floor: Floor) -> Iterator[tuple[UpdateDriver | Insta
         yield step, gpu._replace(cuda_compat=floor.cuda, driver=None)
         return
     updated = gpu._replace(driver=floor.linux)
-    if not why_driver_lacks(updated):
+    if not why_driver_cannot_run(updated):
         yield UpdateDriver(cuda=floor.cuda, driver=floor.linux), updated
     architecture = architectures().get(gpu.capability)
     if not gpu.driver or architecture is None or architecture.last_branch:
@@ -85,7 +99,9 @@ def _added_cubin(group: UnitGroup, gpu: Gpu) -> Rebuild | None:
 def _regenerated_ptx(ptx: Image | None, gpu: Gpu) -> RegeneratePtx | None:
     if ptx is None:
         return None
-    readable = [release for release in releases() if load([ptx._replace(cuda=release)], gpu).outcome is Outcome.JIT]
+    readable = [
+        release for release in releases() if load([ptx._replace(cuda=release)], gpu).outcome is Outcome.JIT
+    ]
     return RegeneratePtx(max(readable)) if readable else None
 
 
@@ -99,7 +115,9 @@ def _native_target(release: Release, gpu: Gpu, suffix: str) -> Target | None:
 
 def _suffix_to_keep(group: UnitGroup, gpu: Gpu) -> str:
     """Code for sm_100a may need its features on 10.3 too."""
-    generation = [target for target in targets_of(group.images) if target.capability.major == gpu.capability.major]
+    generation = [
+        target for target in targets_of(group.images) if target.capability.major == gpu.capability.major
+    ]
     witnesses = [target for target in generation if target.kind is Kind.CUBIN] or generation
     if witnesses and all(target.suffix for target in witnesses):
         return witnesses[-1].suffix

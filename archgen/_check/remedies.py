@@ -73,7 +73,9 @@ class Remedies:
         if finding.cause is Cause.MIXED_TOOLKITS:
             return [Advice.USE_ONE_TOOLKIT]
         if finding.group is None:
-            older = [release for release in serving_releases(gpu) if finding.needs and release < finding.needs]
+            older = [
+                release for release in serving_releases(gpu) if finding.needs and release < finding.needs
+            ]
             return [RebuildWithToolkit(tuple(older))] if older else []
         if finding.group.role is Role.TEXT and finding.cause is Cause.NEEDS_JIT:
             return [Advice.KEEP_THE_JIT_CACHE]
@@ -100,7 +102,12 @@ def _repair(package: PackageVerdict, findings: Sequence[Finding]) -> list[Step]:
 
 
 def _is_repairable(finding: Finding) -> bool:
-    if finding.cause not in CURED_BY_COMPILING or finding.file.nvidia or not finding.group or not finding.image:
+    if (
+        finding.cause not in CURED_BY_COMPILING
+        or finding.file.nvidia
+        or not finding.group
+        or not finding.image
+    ):
         return False
     obstacle = finding.group.obstacle
     if obstacle and not obstacle.until_unpacked:
@@ -115,7 +122,9 @@ def _driver_steps(
     gpu = findings[0].gpu
     if findings[0].cause not in _CURED_BY_A_DRIVER:
         return []
-    of_the_package = highest(floor_of(other) for other in on(gpu).findings if other.cause in _CURED_BY_A_DRIVER)
+    of_the_package = highest(
+        floor_of(other) for other in on(gpu).findings if other.cause in _CURED_BY_A_DRIVER
+    )
     least = min(filter(None, map(floor_of, findings)), key=floor_order, default=None)
     affected = {(finding.location, finding.group) for finding in findings}
     for floor in dict.fromkeys(filter(None, (of_the_package, least))):

@@ -14,18 +14,21 @@ from archgen._rule.hosts import runtime_demands
 _Sibling = list[FileVerdict]  # one file; or, where a folder is named for the toolkit, all the files in it
 
 
-def passed_over_siblings(verdicts: Sequence[FileVerdict], libraries: InstalledLibraries) -> dict[Location, Excuse]:
+def passed_over_siblings(
+    verdicts: Sequence[FileVerdict], libraries: InstalledLibraries
+) -> dict[Location, Excuse]:
     """An excuse for each file whose sibling for another toolkit serves the GPU at least as well."""
-    excuses = {}
+    excuses: dict[Location, Excuse] = {}
     for family in _families(verdicts):
         best = min(family, key=lambda sibling: _rank(sibling, libraries))
         chosen = best[0].file.location.path
-        evidence = f"it is built for another CUDA release than {base_name(chosen)}, which is judged instead"
-        if not TOOLKIT_MARK.search(base_name(chosen)):
-            evidence = f"it is built for another CUDA release than {chosen}, which is judged instead"
+        name = base_name(chosen) if TOOLKIT_MARK.search(base_name(chosen)) else chosen
+        evidence = f"it is built for another CUDA release than {name}, which is judged instead"
         for sibling in family:
             if sibling is not best:
-                excuses |= {verdict.file.location: Excuse(ExcuseKind.SIBLING, evidence) for verdict in sibling}
+                excuses |= {
+                    verdict.file.location: Excuse(ExcuseKind.SIBLING, evidence) for verdict in sibling
+                }
     return excuses
 
 

@@ -100,9 +100,9 @@ class Variants:
         identified = f"the file is part of {library.product} ({self._file.nvidia_evidence})"
         if group.role is Role.TEXT:
             return Excuse(ExcuseKind.NVIDIA_VARIANT, f"{identified}, whose PTX text only probes the hardware")
-        if library.use == "compiles" and finding.cause in (*CURED_BY_COMPILING, Cause.LTO_ONLY):
-            if group not in self._best_common_code or finding.cause in CURED_BY_COMPILING:
-                return Excuse(ExcuseKind.COMPILED_BY_DESIGN, f"{identified}, which compiles at run time")
+        is_spare_lto = finding.cause is Cause.LTO_ONLY and group not in self._best_common_code
+        if library.use == "compiles" and (finding.cause in CURED_BY_COMPILING or is_spare_lto):
+            return Excuse(ExcuseKind.COMPILED_BY_DESIGN, f"{identified}, which compiles at run time")
         if group not in self._best_common_code:
             return Excuse(ExcuseKind.NVIDIA_VARIANT, f"{identified}, which chooses its units at run time")
         if library.use == "optional" and finding.cause is not Cause.CUDA_TOO_NEW:
@@ -111,7 +111,7 @@ class Variants:
 
     @cached_property
     def _best_common_code(self) -> set[UnitGroup]:
-        """Those of an NVIDIA library's common units that fare best. If even they do not load, nothing does."""
+        """The common units of NVIDIA's library that fare best. If even they do not load, nothing does."""
         groups = [group for group in self._loads if group.images and group.role is not Role.TEXT]
         in_sections = [group for group in groups if group.role not in OUTSIDE_SECTIONS]
         if any(group.has_code for group in in_sections):

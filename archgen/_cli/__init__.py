@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
-from archgen._base.errors import ArchgenError, CannotTellError, RefusedError
-from archgen._cli.console import Exit, complain, say
+from archgen._base.errors import ArchgenError
+from archgen._cli.console import complain, logging_decisions, say
+from archgen._cli.exit_codes import Ending, Exit, exit_code
+from archgen._model.answer import Answer
 
 _VERBS = {
     "flags": "what do I pass to my build?",
@@ -52,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     code = None
     try:
-        code = _run_reporting_errors(arguments)
+        code = exit_code(_run_reporting_errors(arguments))
     finally:
         # Whatever went wrong, even a fault in archgen, the build must not go on with no flags.
         if arguments[:1] == ["flags"] and code is not Exit.YES:
@@ -60,41 +62,45 @@ def main(argv: Sequence[str] | None = None) -> int:
     return code
 
 
-def _run_reporting_errors(arguments: list[str]) -> Exit:
+def _run_reporting_errors(arguments: list[str]) -> Ending:
     try:
-        code = _run(arguments)
+        ending = _run(arguments)
         sys.stdout.flush()
-        return code
+        return ending
     except ArchgenError as error:
         complain(f"error: {error}")
-        if isinstance(error, RefusedError):
-            return Exit.NO
-        return Exit.CANNOT_TELL if isinstance(error, CannotTellError) else Exit.BAD_INPUT
+        return error
     except SystemExit:  # argparse, after --help
-        return Exit.YES
-    except KeyboardInterrupt:
-        return Exit.INTERRUPTED
+        return Answer.YES
+    except KeyboardInterrupt as interrupt:
+        return interrupt
     except OSError as error:
         if error.errno in (errno.EPIPE, errno.ENOSPC):  # stdout is lost; do not let Python retry it at exit
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if error.errno != errno.EPIPE:
             complain(f"error: {error}")
-        return Exit.CANNOT_TELL
+        return error
 
 
-def _run(arguments: list[str]) -> Exit:
-    # Make and CMake pay start-up on every call, so only the verb in use is imported.
+def _verbs_to_load(first_argument: str) -> list[str]:
+    """Make and CMake pay for start-up on every call, so only the verb in use is imported."""
+    if first_argument in _VERBS or first_argument in _HIDDEN_VERBS:
+        return [first_argument]
+    return [] if first_argument in ("--cmake-dir", "--version") else list(_VERBS)
+
+
+def _run(arguments: list[str]) -> Ending:
     first = arguments[0] if arguments else ""
-    known = first in _VERBS or first in _HIDDEN_VERBS
-    verbs = [first] if known else [] if first in ("--cmake-dir", "--version") else list(_VERBS)
-    parser = build_parser(verbs)
+    parser = build_parser(_verbs_to_load(first))
     # argparse would mix what follows `--` with the paths before it.
     split = arguments.index("--") if "--" in arguments and first in _RUN_COMMANDS else len(arguments)
     options = parser.parse_args(arguments[:split])
     options.command = arguments[split + 1 :]
     if options.verb:
         options.command_line = ["archgen", *arguments]
-        return Exit(options.run(options))
+        with logging_decisions(getattr(options, "verbose", False)):
+            ending: Ending = options.run(options)
+        return ending
     if options.version:
         from importlib.metadata import version
 
@@ -109,8 +115,8 @@ def _run(arguments: list[str]) -> Exit:
         print(shtab.complete(parser, options.completion))
     else:
         parser.print_help(sys.stderr)
-        return Exit.BAD_INPUT
-    return Exit.YES
+        return ArchgenError("no command was given")
+    return Answer.YES
 
 
 def build_parser(verbs: Sequence[str] = tuple(_VERBS)) -> argparse.ArgumentParser:

@@ -3,7 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from archgen._cli import options as shared
-from archgen._cli.console import Exit, say, warn
+from archgen._cli.console import say, warn
+from archgen._model.answer import Answer
 from archgen._plan import planner
 from archgen._plan.nvcc import choose_toolkit
 from archgen._steering.takeover import take_over
@@ -20,10 +21,10 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_toolkit(parser)
 
 
-def run(options: Namespace) -> Exit:
+def run(options: Namespace) -> Answer:
     fleet = for_build_cpu(shared.chosen_fleet(options), options.processor)
     plan = planner.plan(fleet, choose_toolkit(options.nvcc, options.cuda))
     takeover = take_over(options.targets, plan, options.widen)
     warn((*plan.warnings, *takeover.warnings))
     say("\n".join(takeover.architecture_lists))
-    return Exit.YES
+    return Answer.YES

@@ -10,9 +10,12 @@ from archgen._audit.run import audit
 from archgen._binary.units.workers import Workers
 from archgen._cli import options as shared
 from archgen._cli import reports
-from archgen._cli.console import Exit, complain, progress_bar, say, say_json, warn, width
-from archgen._render.audit_reports import audit_data, audit_page, audit_results
+from archgen._cli.console import complain, progress_bar, say, say_json, warn, width
+from archgen._model.answer import Answer
+from archgen._model.results import AuditResult
 from archgen._render.audit_text import audit_text
+from archgen._render.for_ci import audit_for_ci
+from archgen._render.verdict_data import audit_data
 
 EXAMPLES = """\
 examples:
@@ -38,12 +41,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--python", metavar="X.Y", help="fetch wheels for this Python; by default archgen's own"
     )
+    shared.add_explain(parser)
+    shared.add_verbose(parser)
     shared.add_json(parser)
     reports.add_arguments(parser)
-    shared.add_fleet(parser)
+    shared.add_fleet(parser, policy_keys=("jit",))
 
 
-def run(options: Namespace) -> Exit:
+def run(options: Namespace) -> Answer:
     fleet = shared.chosen_fleet(options)
     accepted = reports.prepare(options, fleet.source, *options.targets, *options.requirement)
     request = Request(options.targets, options.requirement, options.python, complain)
@@ -54,10 +59,17 @@ def run(options: Namespace) -> Exit:
         say_json(audit_data(result))
     elif not reports.takes_stdout(options):
         say(audit_text(result, width()))
-    reports.write(options, lambda: audit_page(result, fleet.source), lambda: audit_results(result))
+    reports.explain(options, result, on_stderr=options.json or reports.takes_stdout(options))
+    reports.write(options, lambda: _page(result, fleet.source), lambda: audit_for_ci(result))
     if options.accept_current is not None:
         from archgen._check.accepted.writing import entries_for_audit
 
         reports.accept_current(options.accept_current, accepted, entries_for_audit(result))
-        return Exit.YES
-    return Exit.YES if result.ok else Exit.NO if result.refuted else Exit.CANNOT_TELL
+        return Answer.YES
+    return result.answer
+
+
+def _page(result: AuditResult, fleet_source: str) -> str:
+    from archgen._render.html import audit_page
+
+    return audit_page(result, fleet_source)

@@ -3,21 +3,22 @@
 import json
 import os
 import platform
-import signal
 from argparse import REMAINDER, SUPPRESS, ArgumentParser, Namespace
 
 from archgen._base.errors import ArchgenError
 from archgen._base.files import write_if_changed
 from archgen._check.accepted import Accepted, load_accepted
 from archgen._cli import options as shared
-from archgen._cli.console import Exit, complain, warn
+from archgen._cli.console import complain, warn
+from archgen._cli.exit_codes import Ending
+from archgen._model.answer import CommandFailure
 from archgen._plan import planner
 from archgen._plan.nvcc import ask_nvcc, find_nvcc
 from archgen._render.build_data import build_data
 from archgen._render.build_text import build_text
 from archgen._steering.run import run_build
 from archgen._steering.shadow import real_nvcc
-from archgen._steering.summary import BuildSummary, summarize
+from archgen._steering.summary import summarize
 from archgen._steering.targets import for_build_cpu
 
 EXAMPLES = """\
@@ -32,7 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--widen", action="store_true", help="also add GPUs below a call's lowest target")
     for flag, metavar, help_text in (
         ("--accept", "FILE", "let the findings in this file pass"),
-        ("--report", "FILE", "also write the account as JSON"),
+        ("--report", "FILE", "also write the summary as JSON"),
         ("--nvcc", "PATH", "the real compiler"),
     ):
         shared.takes_files(parser.add_argument(flag, metavar=metavar, action=shared.Once, help=help_text))
@@ -40,7 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("stray", nargs=REMAINDER, help=SUPPRESS)  # catches a command with no `--` before it
 
 
-def run(options: Namespace) -> Exit:
+def run(options: Namespace) -> Ending:
     if options.stray or not options.command:
         hint = "write it as: archgen build -- make"
         raise ArchgenError("the command must come last, after `--`", hint=hint)
@@ -61,7 +62,7 @@ def run(options: Namespace) -> Exit:
     if options.report is not None:
         data = build_data(summary, (*plan.warnings, *summary.warnings))
         write_if_changed(options.report, json.dumps(data, indent=2) + "\n")
-    return _exit_code(summary)
+    return CommandFailure(summary.exit_code) if summary.exit_code else summary.answer
 
 
 def _real_compiler(nvcc_option: str | None) -> str:
@@ -78,13 +79,3 @@ def _refuse_unwritable(report: str) -> None:
     if not report or is_not_a_file or not os.access(folder, os.W_OK):
         hint = "name a file in a folder that exists and is writable"
         raise ArchgenError("cannot write the report there", place=report or "--report", hint=hint)
-
-
-def _exit_code(summary: BuildSummary) -> Exit:
-    if summary.exit_code == -signal.SIGINT:
-        return Exit.INTERRUPTED
-    if summary.exit_code:
-        return Exit.COMMAND_FAILED
-    if summary.ok:
-        return Exit.YES
-    return Exit.NO if summary.refuted else Exit.CANNOT_TELL

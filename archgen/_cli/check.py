@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING
 
 from archgen._base.errors import ArchgenError, at
 from archgen._binary.units.workers import Workers
-from archgen._check import check
 from archgen._check.accepted import Accepted
+from archgen._check.check import CheckOptions, check, check_targets
 from archgen._cli import options as shared
 from archgen._cli import reports
-from archgen._cli.console import Exit, progress_bar, say, say_json, warn
-from archgen._model.findings import LENIENT, STRICT
+from archgen._cli.console import progress_bar, say, say_json, warn
+from archgen._model.answer import Answer
+from archgen._model.findings import Strictness
 from archgen._model.fleet import Fleet
-from archgen._model.report import Check
+from archgen._model.results import CheckResult
 from archgen._model.versions import parse_release
 from archgen._render.check_text import check_text
-from archgen._render.data import report_data
 
 if TYPE_CHECKING:
-    from archgen._render.for_ci import Results
+    from archgen._render.for_ci import CiReport
 
 EXAMPLES = """\
 examples:
@@ -46,30 +46,37 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--cuda", metavar="X.Y", help="with --targets: the release that built it")
     parser.add_argument("-q", "--quiet", action="store_true", help="print nothing if it passes")
+    shared.add_explain(parser)
+    shared.add_verbose(parser)
     shared.add_json(parser)
     reports.add_arguments(parser)
     shared.add_fleet(parser)
 
 
-def run(options: Namespace) -> Exit:
+def run(options: Namespace) -> Answer:
     _refuse_nonsense(options)
     fleet = shared.chosen_fleet(options)
     accepted = reports.prepare(options, fleet.source, *options.paths)
+    if not options.as_planned:
+        shared.warn_of_idle_policy(options, ("cover", "ptx"), "on `archgen check` without --as-planned")
     result = _checked(options, fleet, accepted)
-    silent = options.quiet and result.report.ok
-    if not silent:
-        warn(result.report.warnings)
+    is_silent = options.quiet and result.answer is Answer.YES
+    if not is_silent:
+        warn(result.warnings)
     if options.json:
-        say_json(report_data(result.report))
-    elif not silent and not reports.takes_stdout(options):
+        from archgen._render.verdict_data import check_data
+
+        say_json(check_data(result))
+    elif not is_silent and not reports.takes_stdout(options):
         say(check_text(result))
-    reports.write(options, lambda: _page(result, fleet), lambda: _results(result))
+    reports.explain(options, result, on_stderr=options.json or reports.takes_stdout(options))
+    reports.write(options, lambda: _page(result, fleet), lambda: _for_ci(result))
     if options.accept_current is not None:
         from archgen._check.accepted.writing import entries_for_check
 
         reports.accept_current(options.accept_current, accepted, entries_for_check(result))
-        return Exit.YES
-    return Exit.YES if result.report.ok else Exit.NO if result.refuted else Exit.CANNOT_TELL
+        return Answer.YES
+    return result.answer
 
 
 def _refuse_nonsense(options: Namespace) -> None:
@@ -85,7 +92,9 @@ def _refuse_nonsense(options: Namespace) -> None:
         raise ArchgenError(
             "--cuda goes only with --targets", hint="leave it out: a file says which toolkit built it"
         )
-    for path in (each for each in options.paths if not os.path.lexists(each)):
+    for path in options.paths:
+        if os.path.lexists(path):
+            continue
         from archgen._audit.targets import is_image_name, is_requirement
 
         if is_requirement(path) or is_image_name(path):
@@ -93,34 +102,32 @@ def _refuse_nonsense(options: Namespace) -> None:
             raise ArchgenError("there is no such file", place=path, hint=hint)
 
 
-def _checked(options: Namespace, fleet: Fleet, accepted: Accepted) -> Check:
+def _checked(options: Namespace, fleet: Fleet, accepted: Accepted) -> CheckResult:
     if options.targets is not None:
         from archgen._catalog.target_lists import parse_list
-        from archgen._check.lists import check_targets
 
         with at("--targets"):
             targets = parse_list(options.targets)
         with at("--cuda"):
-            return check_targets(targets, options.cuda and parse_release(options.cuda), fleet, accepted)
+            cuda = parse_release(options.cuda) if options.cuda else None
+        return check_targets(targets, cuda, fleet, accepted)
+    check_options = CheckOptions(
+        strictness=Strictness.LENIENT if options.lenient else Strictness.STRICT,
+        ignore=options.ignore,
+        as_planned=options.as_planned,
+        accepted=accepted,
+    )
     with progress_bar("checking") as progress:
-        return check(
-            options.paths,
-            fleet,
-            leniency=LENIENT if options.lenient else STRICT,
-            ignore=options.ignore,
-            as_planned=options.as_planned,
-            accepted=accepted,
-            effort=Workers(progress, processes=True),
-        )
+        return check(options.paths, fleet, check_options, Workers(progress, processes=True))
 
 
-def _page(result: Check, fleet: Fleet) -> str:
-    from archgen._render.html import report_page
+def _page(result: CheckResult, fleet: Fleet) -> str:
+    from archgen._render.html import check_page
 
-    return report_page(result, fleet.source)
+    return check_page(result, fleet.source)
 
 
-def _results(result: Check) -> "Results":
-    from archgen._render.check_results import check_results
+def _for_ci(result: CheckResult) -> "CiReport":
+    from archgen._render.for_ci import check_for_ci
 
-    return check_results(result)
+    return check_for_ci(result)

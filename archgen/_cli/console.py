@@ -7,21 +7,11 @@ import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from enum import IntEnum
 from typing import TextIO
 
-from archgen._base.phrases import printable
+from archgen._base.phrases import one_line, printable
 
 _MOST_WARNINGS = 20
-
-
-class Exit(IntEnum):
-    YES = 0
-    NO = 1
-    BAD_INPUT = 2
-    CANNOT_TELL = 3
-    COMMAND_FAILED = 4
-    INTERRUPTED = 130
 
 
 @contextmanager
@@ -33,9 +23,8 @@ def dependable_streams() -> Iterator[None]:
             os.dup2(os.open(os.devnull, os.O_RDONLY if name == "stdout" else os.O_WRONLY), number)
             os.set_inheritable(number, True)
             setattr(sys, name, open(number, "w" if number else "r", closefd=False))  # noqa: SIM115
-    if isinstance(
-        sys.stdout.buffer, io.RawIOBase
-    ):  # PYTHONUNBUFFERED: the rest of a short write would be dropped
+    # Under PYTHONUNBUFFERED, the rest of a short write would be dropped.
+    if isinstance(sys.stdout.buffer, io.RawIOBase):
         sys.stdout = open(1, "w", 1, sys.stdout.encoding, sys.stdout.errors, closefd=False)  # noqa: SIM115
     try:
         yield
@@ -120,18 +109,36 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
     if not sys.stderr.isatty():
         yield None
         return
-    import threading
+    from tqdm import tqdm
 
-    from rich.console import Console
-    from rich.progress import Progress
+    bar_format = "{l_bar}{bar}| {elapsed}<{remaining}"
+    with tqdm(desc=label, total=1, bar_format=bar_format, delay=0.5, leave=False) as bar:
 
-    bar = Progress(console=Console(stderr=True), transient=True)
-    task = bar.add_task(label, total=None)
-    delay = threading.Timer(0.5, bar.start)
-    delay.start()
+        def advance(done: int, total: int) -> None:
+            bar.total = total
+            bar.update(done - bar.n)
+
+        yield advance
+
+
+@contextmanager
+def logging_decisions(is_on: bool) -> Iterator[None]:
+    """`-v`: what archgen's modules log goes to stderr."""
+    if not is_on:
+        yield
+        return
+    import logging
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            complain(f"archgen: {one_line(record.getMessage())}")
+
+    logger = logging.getLogger("archgen")
+    handler = Handler()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
     try:
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        yield
     finally:
-        delay.cancel()
-        delay.join()
-        bar.stop()
+        logger.removeHandler(handler)
+        logger.setLevel(logging.NOTSET)

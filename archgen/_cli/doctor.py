@@ -10,9 +10,10 @@ from archgen._base.errors import CannotTellError, at
 from archgen._base.text import plain, read_verbatim
 from archgen._binary.archives.walk import require_paths
 from archgen._binary.units.workers import Workers
-from archgen._check import check
+from archgen._check.check import CheckOptions, check
 from archgen._cli import options as shared
-from archgen._cli.console import Exit, progress_bar, say, say_json
+from archgen._cli.console import progress_bar, say, say_json
+from archgen._cli.exit_codes import Ending
 from archgen._diagnose.doctor import Evidence, diagnose
 from archgen._diagnose.doctor.files import FileDiagnosis, diagnose_files
 from archgen._diagnose.doctor.log import diagnose_log
@@ -21,8 +22,9 @@ from archgen._gpu.jit_cache import cache_settings
 from archgen._gpu.start_up import BrokenDriverError, time_start_up
 from archgen._gpu.trace import read_trace
 from archgen._gpu.watch import watch
+from archgen._model.answer import CommandFailure
 from archgen._model.evidence import Diagnosis
-from archgen._model.findings import FOR_DOCTOR
+from archgen._model.findings import Strictness
 from archgen._model.fleet import distinct
 from archgen._model.versions import parse_driver
 from archgen._render.run_data import diagnosis_data
@@ -49,29 +51,19 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--log", metavar="FILE", action=shared.Once, help="explain the errors in this text; - is stdin"
     )
     shared.takes_files(log)
+    shared.add_verbose(parser)
     shared.add_json(parser)
-    shared.add_fleet(parser)
+    shared.add_fleet(parser, policy_keys=())
 
 
-def run(options: Namespace) -> Exit:
+def run(options: Namespace) -> Ending:
     require_paths(options.paths)
     diagnosis = _diagnose(options)
-    code = _exit_code(diagnosis)
     if options.json:
-        say_json(diagnosis_data(diagnosis, ok=code is Exit.YES))
+        say_json(diagnosis_data(diagnosis))
     else:
         say(diagnosis_text(diagnosis))
-    return code
-
-
-def _exit_code(diagnosis: Diagnosis) -> Exit:
-    if diagnosis.command_failure:
-        return Exit.COMMAND_FAILED
-    if diagnosis.findings:
-        return Exit.NO
-    if diagnosis.could_not_tell:
-        return Exit.CANNOT_TELL
-    return Exit.YES
+    return CommandFailure(exit_code=1) if diagnosis.command_failure else diagnosis.answer
 
 
 def _diagnose(options: Namespace) -> Diagnosis:
@@ -131,6 +123,8 @@ def _check_files(options: Namespace, *, has_gpu: bool) -> FileDiagnosis:
         options.local = True
     fleet = shared.chosen_fleet(options)
     with progress_bar("reading") as progress:
-        # The check is lenient, because a vendor's variants for other GPUs slow nothing down.
-        result = check(options.paths, fleet, leniency=FOR_DOCTOR, effort=Workers(progress, processes=True))
+        # Variants for other GPUs slow nothing down, so the files are judged as other people's code.
+        result = check(
+            options.paths, fleet, CheckOptions(Strictness.OTHERS_CODE), Workers(progress, processes=True)
+        )
     return diagnose_files(result)

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from archgen._base.errors import ArchgenError
+from archgen._binary.facts import Detail
 from archgen._cli import options as shared
-from archgen._rewrite.editor.session import Job
+from archgen._rewrite.editor.session import EditSession
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,30 +26,35 @@ def add_arguments(parser: ArgumentParser) -> None:
     where.add_argument("--in-place", action="store_true", help="replace each file that changes")
     parser.add_argument("--dry-run", action="store_true", help="say what would be done, and write nothing")
     parser.add_argument(
-        "--include-nvidia", action="store_true", help="in a folder, change NVIDIA's own libraries too"
+        "--include-nvidia",
+        action="store_true",
+        help="in a folder or wheel, change NVIDIA's own libraries too",
     )
+    shared.add_verbose(parser)
     shared.add_json(parser)
 
 
-def job_of(options: Namespace) -> Job:
+def session_for(options: Namespace, detail: Detail) -> EditSession:
     if options.output is None and not (options.in_place or options.dry_run):
         raise ArchgenError(
             "it is not said where the result goes", hint="give -o OUT, --in-place or --dry-run"
         )
     fleet = shared.chosen_fleet(options)
     shared.refuse_to_overwrite(options.output, fleet.source)
-    return Job(options.paths, options.output, fleet, include_nvidia=options.include_nvidia)
+    return EditSession(options.paths, options.output, fleet, detail, include_nvidia=options.include_nvidia)
 
 
 @contextmanager
 def stopping_like_ctrl_c() -> Iterator[None]:
     """So that a cancelled job removes its half-written copy."""
-    ending = (each for each in signal.Signals if each.name in ("SIGTERM", "SIGHUP"))
-    caught = [each for each in ending if signal.getsignal(each) is signal.SIG_DFL]  # not what nohup ignores
-    for each in caught:
-        signal.signal(each, signal.default_int_handler)
+    endings = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+    caught = [
+        number for number in endings if signal.getsignal(number) is signal.SIG_DFL
+    ]  # not what nohup ignores
+    for number in caught:
+        signal.signal(number, signal.default_int_handler)
     try:
         yield
     finally:
-        for each in caught:
-            signal.signal(each, signal.SIG_DFL)
+        for number in caught:
+            signal.signal(number, signal.SIG_DFL)

@@ -6,7 +6,8 @@ from contextlib import suppress
 from itertools import pairwise
 
 from archgen._cli import options as shared
-from archgen._cli.console import Exit, deliver, warn
+from archgen._cli.console import deliver, warn
+from archgen._model.answer import Answer
 from archgen._model.plan import BuildPlan
 from archgen._plan import planner
 from archgen._plan.dialects import DIALECTS, Spelling, exports, spell
@@ -46,7 +47,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_toolkit(parser)
 
 
-def run(options: Namespace) -> Exit:
+def run(options: Namespace) -> Answer:
     with choosing_toolkit(options.nvcc, options.cuda) as toolkit:  # nvcc answers while the fleet is read
         fleet = shared.chosen_fleet(options)
         shared.refuse_to_overwrite(options.output, fleet.source, options.template)
@@ -58,7 +59,7 @@ def run(options: Namespace) -> Exit:
         text = f"{line}\n"
     warn((*plan.warnings, *warnings))
     deliver(text, options.output)
-    return Exit.YES
+    return Answer.YES
 
 
 def _whole_file(plan: BuildPlan, options: Namespace) -> Spelling:

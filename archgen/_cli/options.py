@@ -1,9 +1,11 @@
 """Options that several verbs share."""
 
 import os
-from argparse import Action, ArgumentParser, Namespace
+from argparse import SUPPRESS, Action, ArgumentParser, Namespace
+from collections.abc import Collection
 
 from archgen._base.errors import ArchgenError, at
+from archgen._cli.console import warn
 from archgen._fleet.sources import fleet_from_file, fleet_from_names, with_default_driver
 from archgen._model.fleet import POLICY_CHOICES, Fleet, Policy, amended, narrowed, on_cpu, parse_cpu
 
@@ -36,9 +38,19 @@ def add_json(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
 
 
+def add_verbose(parser: ArgumentParser) -> None:
+    parser.add_argument("-v", "--verbose", action="store_true", help="log each decision on stderr")
+
+
+def add_explain(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--explain", action="store_true", help="also list all that was excused or not read, and why"
+    )
+
+
 def add_ignore(parser: ArgumentParser, what: str) -> None:
     parser.add_argument(
-        "--ignore", metavar="GLOB", action="append", default=[], help=f"excuse {what}; repeatable"
+        "--ignore", metavar="GLOB", action="append", default=[], help=f"pass over {what}; repeatable"
     )
 
 
@@ -58,7 +70,8 @@ def add_output(parser: ArgumentParser, *, required: bool = False) -> None:
     )
 
 
-def add_fleet(parser: ArgumentParser) -> None:
+def add_fleet(parser: ArgumentParser, policy_keys: Collection[str] = Policy._fields) -> None:
+    """`policy_keys` are those that can have an effect on the verb."""
     group = parser.add_argument_group("the fleet (by default $ARCHGEN_FLEET, else ./fleet.yaml)")
     source = group.add_mutually_exclusive_group()
     takes_files(source.add_argument("--fleet", metavar="FILE", action=Once, help="a fleet file"))
@@ -76,13 +89,15 @@ def add_fleet(parser: ArgumentParser) -> None:
     )
 
     # Every verb takes the whole policy, so that one set of options serves a build and its check.
+    # What has no effect on this verb is hidden from its help, and gets a warning.
+    parser.set_defaults(policy_keys=policy_keys)
     policy = parser.add_argument_group("policy (overrides the fleet file's; the first value is the default)")
     for key in Policy._fields:
         policy.add_argument(
             f"--{key}",
             type=str.lower,
             choices=POLICY_CHOICES.get(key),
-            help=_POLICY_HELP[key],
+            help=_POLICY_HELP[key] if key in policy_keys else SUPPRESS,
             metavar=None if key in POLICY_CHOICES else "X.Y",
         )
 
@@ -95,7 +110,13 @@ def add_toolkit(parser: ArgumentParser) -> None:
     group.add_argument("--cuda", metavar="X.Y", help="plan for this release; it need not be installed")
 
 
+def warn_of_idle_policy(options: Namespace, keys: Collection[str], where: str) -> None:
+    warn(f"--{key} has no effect {where}" for key in keys if getattr(options, key) is not None)
+
+
 def chosen_fleet(options: Namespace) -> Fleet:
+    idle_keys = [key for key in Policy._fields if key not in options.policy_keys]
+    warn_of_idle_policy(options, idle_keys, f"on `archgen {options.verb}`")
     if options.local:
         from archgen._fleet.scan.merge import scan_local
 
@@ -118,7 +139,8 @@ def refuse_to_overwrite(output: str | None, *inputs: str | None, updates_a_fleet
     from archgen._fleet.file import is_fleet_file
 
     # Standard input may be redirected from the very file.
-    if any(each and same_file(output, "/dev/stdin" if each == "-" else each) for each in inputs):
+    paths = ["/dev/stdin" if path == "-" else path for path in inputs if path]
+    if any(same_file(output, path) for path in paths):
         raise ArchgenError(
             "this is also an input, which would be lost", place=output, hint="write to another file"
         )

@@ -3,7 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from archgen._cli import options as shared
-from archgen._cli.console import Exit, say, say_json, warn, width
+from archgen._cli.console import say, say_json, warn, width
+from archgen._model.answer import Answer
 from archgen._plan import planner
 from archgen._plan.nvcc import choose_toolkit
 from archgen._render.data import plan_data
@@ -21,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_toolkit(parser)
 
 
-def run(options: Namespace) -> Exit:
+def run(options: Namespace) -> Answer:
     fleet = shared.chosen_fleet(options)
     plan = planner.plan(fleet, choose_toolkit(options.nvcc, options.cuda))
     outside = planner.outside_the_fleet(plan)
@@ -30,4 +31,4 @@ def run(options: Namespace) -> Exit:
         say_json(plan_data(plan, outside))
     else:
         say(plan_text(plan, outside, width()))
-    return Exit.YES
+    return Answer.YES

@@ -4,10 +4,11 @@ from argparse import ArgumentParser, Namespace
 
 from archgen._base.errors import ArchgenError
 from archgen._cli import options as shared
-from archgen._cli.console import Exit, say, say_json
+from archgen._cli.console import say, say_json
+from archgen._cli.exit_codes import Ending
 from archgen._diagnose.prove import prove
 from archgen._gpu.watch import watch
-from archgen._model.evidence import ProofVerdict
+from archgen._model.answer import CommandFailure
 from archgen._render.run_data import proof_data
 from archgen._render.run_text import proof_text
 
@@ -15,13 +16,6 @@ EXAMPLES = """\
 examples:
   archgen prove -- python -m pytest tests/gpu
   archgen prove --eager --ignore 'nopCudnn*' -- ./server --self-test"""
-
-_EXITS = {
-    ProofVerdict.CLEAN: Exit.YES,
-    ProofVerdict.COMPILED: Exit.NO,
-    ProofVerdict.UNKNOWN: Exit.CANNOT_TELL,
-    ProofVerdict.FAILED: Exit.COMMAND_FAILED,
-}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -31,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_json(parser)
 
 
-def run(options: Namespace) -> Exit:
+def run(options: Namespace) -> Ending:
     if not options.command:
         raise ArchgenError("no command was given", hint="put it after `--`: archgen prove -- python train.py")
     proof = prove(watch(options.command, eager=options.eager), options.ignore)
@@ -39,4 +33,4 @@ def run(options: Namespace) -> Exit:
         say_json(proof_data(proof))
     else:
         say(proof_text(proof))
-    return _EXITS[proof.verdict]
+    return CommandFailure(proof.exit_code) if proof.exit_code else proof.answer

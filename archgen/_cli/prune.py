@@ -4,9 +4,10 @@ from argparse import ArgumentParser, Namespace
 
 from archgen._cli import editing
 from archgen._cli import options as shared
-from archgen._cli.console import Exit, progress_bar, say, say_json, warn
+from archgen._cli.console import progress_bar, say, say_json, warn
+from archgen._model.answer import Answer
 from archgen._render.edits import pruning_data, pruning_text
-from archgen._rewrite.prune import prune
+from archgen._rewrite.prune import DETAIL, prune
 
 EXAMPLES = """\
 examples:
@@ -17,15 +18,15 @@ examples:
 
 def add_arguments(parser: ArgumentParser) -> None:
     editing.add_arguments(parser)
-    shared.add_fleet(parser)
+    shared.add_fleet(parser, policy_keys=("ptx",))
 
 
-def run(options: Namespace) -> Exit:
+def run(options: Namespace) -> Answer:
     with editing.stopping_like_ctrl_c(), progress_bar("pruning") as progress:
-        result = prune(editing.job_of(options), progress, dry_run=options.dry_run)
+        result = prune(editing.session_for(options, DETAIL), progress, dry_run=options.dry_run)
     warn(result.warnings)
     if options.json:
         say_json(pruning_data(result))
     else:
         say(pruning_text(result, dry_run=options.dry_run))
-    return Exit.YES
+    return Answer.YES

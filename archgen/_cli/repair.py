@@ -5,13 +5,14 @@ Needs ptxas, and neither the source nor a GPU. archgen's `repair` extra installs
 
 from argparse import ArgumentParser, Namespace
 
+from archgen._audit.run import DETAIL
 from archgen._binary.units.workers import Workers
-from archgen._cli import editing
+from archgen._cli import editing, reports
 from archgen._cli import options as shared
-from archgen._cli.console import Exit, progress_bar, say, say_json, warn
-from archgen._model.code import Outcome
+from archgen._cli.console import progress_bar, say, say_json, warn, width
+from archgen._model.answer import Answer
 from archgen._render.edits import repair_data, repair_text
-from archgen._rewrite.repair import Settings, repair
+from archgen._rewrite.repair.run import RepairOptions, repair
 
 EXAMPLES = """\
 examples:
@@ -31,21 +32,27 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-j", "--jobs", metavar="N", type=count, help="compile this many at once; by default one a core"
     )
-    shared.add_fleet(parser)
+    shared.add_explain(parser)
+    shared.add_fleet(parser, policy_keys=("cover", "ptx", "jit"))
 
 
-def run(options: Namespace) -> Exit:
-    settings = Settings(options.ptxas, options.jobs, options.prune, options.dry_run)
+def run(options: Namespace) -> Answer:
+    if not options.prune:
+        shared.warn_of_idle_policy(options, ("ptx",), "on `archgen repair` without --prune")
+    repair_options = RepairOptions(
+        ptxas=options.ptxas, jobs=options.jobs, prune=options.prune, dry_run=options.dry_run
+    )
     with editing.stopping_like_ctrl_c(), progress_bar("compiling") as progress:
-        result = repair(editing.job_of(options), settings, Workers(progress, processes=True))
-    warn((*result.check.report.warnings, *result.warnings))
+        result = repair(
+            editing.session_for(options, DETAIL), repair_options, Workers(progress, processes=True)
+        )
+    warn((*result.after.warnings, *result.warnings))
     if options.json:
         say_json(repair_data(result))
     else:
-        say(repair_text(result, dry_run=options.dry_run))
-    if result.ok:
-        return Exit.YES
-    return Exit.CANNOT_TELL if all(each.outcome is Outcome.UNKNOWN for each in result.left) else Exit.NO
+        say(repair_text(result, width()))
+    reports.explain(options, result.after, on_stderr=options.json)
+    return result.answer
 
 
 def count(text: str) -> int:

@@ -3,23 +3,33 @@
 import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from archgen._base.errors import ArchgenError
 from archgen._base.phrases import counted
 from archgen._check.accepted import Accepted, load_accepted
-from archgen._check.accepted.entries import Entry
+from archgen._check.accepted.entries import AcceptedEntry
 from archgen._cli import options as shared
-from archgen._cli.console import complain, deliver
+from archgen._cli.console import complain, deliver, say
+from archgen._model.results import AuditResult, CheckResult
 
 if TYPE_CHECKING:
-    from archgen._render.for_ci import Results
+    from archgen._render.for_ci import CiReport
 
-# For each report: its help, the endings of its file, and what such a file starts with
+
+class _ReportKind(NamedTuple):
+    name: str
+    purpose: str
+    endings: tuple[str, ...]
+    start: bytes  # of such a file
+
+
 _REPORTS = {
-    "html": ("a report page", (".html", ".htm"), b"<"),
-    "junit": ("JUnit XML, for a CI system's test view", (".xml",), b"<"),
-    "markdown": ("Markdown, for a job summary or a pull request", (".md", ".markdown"), b"## archgen"),
+    "html": _ReportKind("a report page", "", (".html", ".htm"), b"<"),
+    "junit": _ReportKind("JUnit XML", ", for a CI system's test view", (".xml",), b"<"),
+    "markdown": _ReportKind(
+        "Markdown", ", for a job summary or a pull request", (".md", ".markdown"), b"## archgen"
+    ),
 }
 
 
@@ -28,20 +38,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     helps = {
         "accept": "let the findings in this file pass",
         "accept-current": "write today's findings to such a file, and let them pass",
-        **{name: f"also write {what}" for name, (what, _, _) in _REPORTS.items()},
+        **{option: f"also write {kind.name}{kind.purpose}" for option, kind in _REPORTS.items()},
     }
-    for name, text in helps.items():
-        shared.takes_files(group.add_argument(f"--{name}", metavar="FILE", action=shared.Once, help=text))
+    for option, text in helps.items():
+        shared.takes_files(group.add_argument(f"--{option}", metavar="FILE", action=shared.Once, help=text))
 
 
 def prepare(options: Namespace, *inputs: str | None) -> Accepted:
     """Before the long work: refuse an output that would destroy something, and read what is accepted."""
-    outputs = [path for name in (*_REPORTS, "accept_current") if (path := getattr(options, name)) is not None]
-    if len(set(map(os.path.realpath, outputs + ["-"] * options.json))) < len(outputs) + options.json:
+    outputs = [*_output_paths(options), "-"] if options.json else _output_paths(options)
+    if len(set(map(os.path.realpath, outputs))) < len(outputs):
         raise ArchgenError("two outputs would go to the same place", hint="give each a file of its own")
-    for name, (what, endings, start) in _REPORTS.items():
-        shared.refuse_to_overwrite(getattr(options, name), options.accept, *inputs)
-        _refuse_another_kind(getattr(options, name), name, what.partition(",")[0], endings, start)
+    for option, kind in _REPORTS.items():
+        shared.refuse_to_overwrite(getattr(options, option), options.accept, *inputs)
+        _refuse_another_kind(getattr(options, option), option, kind)
     shared.refuse_to_overwrite(options.accept_current, *inputs)
     if options.accept_current is None:
         return Accepted() if options.accept is None else load_accepted(options.accept)
@@ -52,10 +62,11 @@ def prepare(options: Namespace, *inputs: str | None) -> Accepted:
 
 
 def takes_stdout(options: Namespace) -> bool:
-    return "-" in (getattr(options, name) for name in (*_REPORTS, "accept_current"))
+    return "-" in _output_paths(options)
 
 
-def write(options: Namespace, page: Callable[[], str], results: Callable[[], "Results"]) -> None:
+def write(options: Namespace, page: Callable[[], str], for_ci: Callable[[], "CiReport"]) -> None:
+    """Each report is made only if it was asked for."""
     if options.html is not None:
         deliver(page(), options.html)
     if options.junit is not None or options.markdown is not None:
@@ -63,10 +74,21 @@ def write(options: Namespace, page: Callable[[], str], results: Callable[[], "Re
 
         for path, render in ((options.junit, junit_text), (options.markdown, markdown_text)):
             if path is not None:
-                deliver(render(results()), path)
+                deliver(render(for_ci()), path)
 
 
-def accept_current(path: str, accepted: Accepted, new: list[Entry]) -> None:
+def explain(options: Namespace, result: AuditResult | CheckResult, *, on_stderr: bool = False) -> None:
+    if options.explain:
+        from archgen._render.explain import explanation
+
+        text = explanation({row.gpu: row.excused for row in result.rows}, result.not_read)
+        if on_stderr:
+            complain(text)
+        else:
+            say(f"\n{text}")
+
+
+def accept_current(path: str, accepted: Accepted, new: list[AcceptedEntry]) -> None:
     from archgen._check.accepted.writing import accepted_text
 
     kept = accepted.used()
@@ -75,12 +97,15 @@ def accept_current(path: str, accepted: Accepted, new: list[Entry]) -> None:
     complain(f"{path}: {counted(len(new), 'finding')} newly accepted, {len(kept)} kept, {dropped} dropped")
 
 
-def _refuse_another_kind(
-    path: str | None, option: str, what: str, endings: tuple[str, ...], start: bytes
-) -> None:
+def _output_paths(options: Namespace) -> list[str]:
+    paths = [getattr(options, option) for option in (*_REPORTS, "accept_current")]
+    return [path for path in paths if path is not None]
+
+
+def _refuse_another_kind(path: str | None, option: str, kind: _ReportKind) -> None:
     """`--html dist/*.whl` would make a page of the first wheel."""
-    if path and os.path.isfile(path) and not path.lower().endswith(endings):
+    if path and os.path.isfile(path) and not path.lower().endswith(kind.endings):
         with open(path, "rb") as file:
-            if file.read(len(start)) not in (b"", start):
-                hint = f"name the file to write: --{option} report{endings[0]}"
-                raise ArchgenError(f"this is not {what}, and would be lost", place=path, hint=hint)
+            if file.read(len(kind.start)) not in (b"", kind.start):
+                hint = f"name the file to write: --{option} report{kind.endings[0]}"
+                raise ArchgenError(f"this is not {kind.name}, and would be lost", place=path, hint=hint)

@@ -13,8 +13,9 @@ from archgen._base.errors import ArchgenError, CannotTellError
 from archgen._base.phrases import listed
 from archgen._base.text import plain, read_pieces
 from archgen._cli import options as shared
-from archgen._cli.console import Exit, complain, deliver, progress_bar, warn
-from archgen._fleet.file import Settings
+from archgen._cli.console import complain, deliver, progress_bar, warn
+from archgen._cli.exit_codes import Ending
+from archgen._fleet.file import FleetSettings
 from archgen._fleet.scan.importers import read_inventory
 from archgen._fleet.scan.importers.headings import CHOOSABLE_ROLES, ColumnChoices
 from archgen._fleet.scan.importers.workbook import is_workbook, read_workbook
@@ -22,7 +23,8 @@ from archgen._fleet.scan.local import local_gpus
 from archgen._fleet.scan.merge import merge
 from archgen._fleet.scan.records import Reading
 from archgen._fleet.scan.ssh import ask_hosts
-from archgen._fleet.scan.update import Kept, parts_to_keep
+from archgen._fleet.scan.update import KeptParts, parts_to_keep
+from archgen._model.answer import Answer
 from archgen._render.fleet_text import fleet_text
 
 EXAMPLES = """\
@@ -54,11 +56,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     shared.add_output(parser)
 
 
-def run(options: Namespace) -> Exit:
+def run(options: Namespace) -> Ending:
     shared.refuse_to_overwrite(options.output, *options.files, updates_a_fleet=True)
     choices = ColumnChoices(options.column)
     is_update = bool(options.output) and os.path.isfile(options.output)
-    kept = parts_to_keep(options.output) if is_update else Kept(Settings({}, {}))
+    kept = parts_to_keep(options.output) if is_update else KeptParts(FleetSettings({}, {}))
     with progress_bar("scanning") as progress:
         inventory = merge(_inputs(options, choices, progress), kept.settings.aliases)
     errors = [*inventory.errors, *choices.errors_for_unused()]
@@ -67,14 +69,13 @@ def run(options: Namespace) -> Exit:
     if not errors:
         deliver(fleet_text(inventory.gpus, kept), options.output)
         warn(f"{options.output}: this comment was not kept: {comment}" for comment in kept.lost_comments)
-        return Exit.YES
+        return Answer.YES
 
     _print_errors(errors)
     if is_update:
         complain(f"{options.output} is unchanged")
-    if all(isinstance(error, CannotTellError) for error in errors):
-        return Exit.CANNOT_TELL
-    return Exit.BAD_INPUT
+    # Bad input outranks what could not be found out.
+    return next((error for error in errors if not isinstance(error, CannotTellError)), errors[0])
 
 
 def _print_errors(errors: Iterable[ArchgenError]) -> None:

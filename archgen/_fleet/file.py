@@ -27,7 +27,7 @@ _VERSION_SPELLINGS = (FORMAT_VERSION, f"{FORMAT_VERSION}.0")
 _T = TypeVar("_T")
 
 
-class Settings(NamedTuple):
+class FleetSettings(NamedTuple):
     """All that a fleet file says besides its rows."""
 
     policy: dict[str, str]
@@ -52,7 +52,7 @@ def load_fleet(path: str) -> Fleet:
     return Fleet(gpus=tuple(gpus), policy=policy, source=path, warnings=tuple(warnings))
 
 
-def settings_in(text: str, path: str) -> Settings:
+def settings_in(text: str, path: str) -> FleetSettings:
     """Read only the settings of a fleet file. Its rows are about to be replaced, and may be wrong."""
     return _settings(*_parse_document(text, path))
 
@@ -95,7 +95,7 @@ def _parse_document(text: str, path: str) -> tuple[Document, dict[str, Node]]:
     return document, document.fields(root, "the fleet file", FILE_KEYS)
 
 
-def _settings(document: Document, fields: dict[str, Node]) -> Settings:
+def _settings(document: Document, fields: dict[str, Node]) -> FleetSettings:
     driver = _parsed(document, fields, "driver", parse_driver)
     cpu = _parsed(document, fields, "cpu", parse_cpu)
     policy: dict[str, str] = {}
@@ -108,7 +108,7 @@ def _settings(document: Document, fields: dict[str, Node]) -> Settings:
     if "aliases" in fields:
         for alias, node in document.fields(fields["aliases"], "aliases", None).items():
             aliases[alias] = document.text(node, "an alias")
-    return Settings(policy=policy, aliases=aliases, driver=driver, cpu=cpu)
+    return FleetSettings(policy=policy, aliases=aliases, driver=driver, cpu=cpu)
 
 
 def _refuse_gpu_as_key(document: Document, row: Node) -> None:
@@ -122,7 +122,7 @@ def _refuse_gpu_as_key(document: Document, row: Node) -> None:
 
 
 def _gpus_in_row(
-    document: Document, row: Node, names: Names, defaults: Settings, warnings: list[str]
+    document: Document, row: Node, names: Names, defaults: FleetSettings, warnings: list[str]
 ) -> Iterator[Gpu]:
     """Yield the row's GPU, or several if it reads `2x T4, 1x V100`. Append any warnings to `warnings`."""
     if isinstance(row, ScalarNode):

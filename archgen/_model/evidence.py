@@ -6,6 +6,10 @@ Gathering evidence is kept apart from judging it, so that judging can be tested 
 from enum import Enum
 from typing import NamedTuple
 
+from archgen._model.answer import Answer
+from archgen._model.fleet import Gpu
+from archgen._model.steps import Remedy
+
 
 class CompiledUnit(NamedTuple):
     """A unit that a run compiled, as shown by what it left in an empty JIT cache."""
@@ -95,6 +99,11 @@ class Proof(NamedTuple):
     compiled: tuple[CompiledUnit, ...]
     ignored: tuple[CompiledUnit, ...]
 
+    @property
+    def answer(self) -> Answer:
+        answers = {ProofVerdict.CLEAN: Answer.YES, ProofVerdict.COMPILED: Answer.NO}
+        return answers.get(self.verdict, Answer.UNKNOWN)
+
 
 class DoctorFinding(NamedTuple):
     """One cause of slowness or failure that `doctor` found."""
@@ -104,6 +113,7 @@ class DoctorFinding(NamedTuple):
     evidence: tuple[str, ...]
     remedy: str
     seconds: float | None = None  # the time that it cost, where that was measured
+    remedies: tuple[tuple[Gpu, Remedy], ...] = ()  # in place of `remedy`, where files were judged
 
 
 class Diagnosis(NamedTuple):
@@ -113,3 +123,9 @@ class Diagnosis(NamedTuple):
     checked: tuple[str, ...]
     could_not_tell: tuple[str, ...]
     command_failure: str | None  # how the watched command failed, if it did
+
+    @property
+    def answer(self) -> Answer:
+        if self.findings:
+            return Answer.NO
+        return Answer.UNKNOWN if self.could_not_tell or self.command_failure else Answer.YES

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
-from archgen._model.answer import Answer
+from archgen._model.answer import Answer, combined
 from archgen._model.code import OFF_PLAN, Cause, Image, Outcome, targets_of
 from archgen._model.facts import FileFacts, Package, UnitFacts, UnitGroup, Unread
 from archgen._model.fleet import Gpu, Policy, accepts
@@ -95,7 +95,8 @@ class NotRead(NamedTuple):
 
 def answer_to(findings: Iterable[Finding], policy: Policy) -> Answer:
     """Each finding counts, and not just the worst: under `jit: allow`, a JIT must not hide an unknown."""
-    outcomes = {finding.outcome for finding in findings if not finding.passes(policy)}
-    if not outcomes:
-        return Answer.YES
-    return Answer.UNKNOWN if outcomes == {Outcome.UNKNOWN} else Answer.NO
+    return answer_to_outcomes(finding.outcome for finding in findings if not finding.passes(policy))
+
+
+def answer_to_outcomes(not_passing: Iterable[Outcome]) -> Answer:
+    return combined(Answer.UNKNOWN if outcome is Outcome.UNKNOWN else Answer.NO for outcome in not_passing)

@@ -19,7 +19,15 @@ class Advice(Enum):
     USE_ONE_TOOLKIT = auto()
     CHECK_THE_LINKED_FILE = auto()
     CHECK_THE_BUILD_USES_CUDA = auto()
+
+    # For a steered build
     CHECK_THE_RESULT = auto()
+    LINK_WITH_THE_SAME_FLAGS = auto()
+    CLEAN_THE_BUILD = auto()
+    RUN_PLAIN_NVCC = auto()
+    MAKE_A_FAT_BINARY = auto()
+    BYPASS_THE_COMPILER_CACHE = auto()
+    GIVE_THE_PLANS_FLAGS = auto()
 
     # For whoever installs it
     REINSTALL_UNPRUNED = auto()
@@ -43,6 +51,8 @@ class Advice(Enum):
     IGNORE_BOTH_NAMES = auto()
     IGNORE_LESS = auto()
     LENIENT = auto()
+    ACCEPT = auto()
+    WIDEN = auto()
 
 
 class Rebuild(NamedTuple):

@@ -9,7 +9,7 @@ from archgen._catalog.toolkits import known_toolkit, releases
 from archgen._model.fleet import Fleet, Gpu, Policy
 from archgen._model.plan import Toolkit
 from archgen._model.versions import Release
-from archgen._plan.targets import draft, refusal
+from archgen._plan.targets import best_effort_plan, refusal
 
 
 def serves(toolkit: Toolkit, gpu: Gpu, policy: Policy) -> bool:
@@ -20,7 +20,7 @@ def serves(toolkit: Toolkit, gpu: Gpu, policy: Policy) -> bool:
 
 @cache
 def _serves(toolkit: Toolkit, gpu: Gpu, policy: Policy) -> bool:
-    plan = draft(Fleet(gpus=(gpu,), policy=policy), toolkit)
+    plan = best_effort_plan(Fleet(gpus=(gpu,), policy=policy), toolkit)
     _, answer = plan.loads[0]
     return refusal(gpu, answer, plan) is None
 

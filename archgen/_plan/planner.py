@@ -3,13 +3,13 @@
 from archgen._base.errors import ArchgenError, RefusedError
 from archgen._base.phrases import listed
 from archgen._catalog.architectures import one_gpu_of_each, same_chip
-from archgen._catalog.drivers import driver_doubts
+from archgen._catalog.drivers import driver_warnings
 from archgen._catalog.toolkits import known_toolkit, releases
 from archgen._model.code import Load
 from archgen._model.fleet import Fleet, Gpu, distinct
 from archgen._model.plan import BuildPlan, Toolkit, images_of
 from archgen._plan.advice import advice, serves
-from archgen._plan.targets import draft, refusal
+from archgen._plan.targets import best_effort_plan, refusal
 from archgen._rule import load
 
 
@@ -20,12 +20,12 @@ def plan(fleet: Fleet, toolkit: Toolkit | None) -> BuildPlan:
     """
     fleet = fleet._replace(gpus=distinct(fleet.gpus))
     _validate(fleet)
-    fleet = fleet._replace(warnings=(*fleet.warnings, *driver_doubts(fleet.gpus)))
+    fleet = fleet._replace(warnings=(*fleet.warnings, *driver_warnings(fleet.gpus)))
     if toolkit is None:
         toolkit = _newest_serving(fleet)
         note = f"no nvcc found: planned for CUDA {toolkit.release}, the newest that serves this fleet"
         fleet = fleet._replace(warnings=(*fleet.warnings, note))
-    result = draft(fleet, toolkit)
+    result = best_effort_plan(fleet, toolkit)
     reasons: dict[Gpu, str] = {}
     for gpu, answer in result.loads:
         if reason := refusal(gpu, answer, result):

@@ -6,7 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from glob import escape, glob
 from typing import NamedTuple
@@ -47,7 +47,7 @@ def find_ptxas(named: Sequence[str]) -> list[Ptxas]:
 
 
 def install_command(ptx: Image, gpu: Gpu) -> str:
-    """The command that installs a ptxas for this PTX and GPU, where archgen finds it; empty if there is none."""
+    """The command that puts a ptxas for this PTX and GPU where archgen finds it; empty if none will do."""
     fitting = [release for release in releases_that_compile(ptx, gpu) if release.major >= min(_WHEELS)]
     if not fitting:
         return ""
@@ -83,7 +83,9 @@ def _ask(path: str) -> Ptxas:
         banner = _output(full_path, "--version")
         manual = _output(full_path, "--help")
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise ArchgenError(f"cannot run it: {getattr(error, 'strerror', error)}", place=path, hint=hint) from None
+        raise ArchgenError(
+            f"cannot run it: {getattr(error, 'strerror', error)}", place=path, hint=hint
+        ) from None
     first_line, _, build = banner.partition("\n")
     version = re.search(r"release (\d+\.\d+)", banner)
     gpu_name_help = manual.partition("\n--gpu-name")[2].partition("\n--")[0]
@@ -95,5 +97,7 @@ def _ask(path: str) -> Ptxas:
 
 
 def _output(program: str, option: str) -> str:
-    done = subprocess.run([program, option], stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS_TO_ANSWER)
+    done = subprocess.run(
+        [program, option], stdin=subprocess.DEVNULL, capture_output=True, timeout=_SECONDS_TO_ANSWER
+    )
     return done.stdout.decode(errors="replace")

@@ -13,7 +13,7 @@ _SUFFIX = {"portable": "", "family": "f", "specific": "a"}
 FEATURES = {suffix: features for features, suffix in _SUFFIX.items()}
 
 
-def draft(fleet: Fleet, toolkit: Toolkit) -> BuildPlan:
+def best_effort_plan(fleet: Fleet, toolkit: Toolkit) -> BuildPlan:
     """The best plan that this toolkit allows. It may leave a GPU unserved: `refusal` tells."""
     policy = fleet.policy
     best = {gpu: best_cubin(gpu, toolkit, policy) for gpu in fleet.gpus}

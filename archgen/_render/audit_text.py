@@ -1,172 +1,186 @@
-"""`archgen audit`: a grid of packages by GPU rows, then one paragraph for each root cause."""
+"""`archgen audit`: a table of rows, a grid of packages by rows, then one paragraph for each root cause."""
 
-import textwrap
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from archgen._base.phrases import counted, listed, one_line, shortened
-from archgen._model.audit import Audit, GpuAudit, Package, PackageReport
-from archgen._model.code import Outcome, badness, worst
+from archgen._model.answer import Answer, combined
+from archgen._model.code import Cause, Outcome, badness, worst
+from archgen._model.facts import Package
 from archgen._model.fleet import Gpu
+from archgen._model.results import AuditedPackage, AuditResult, PackageCause
+from archgen._render.audit_reasons import reason_text
 from archgen._render.blocks import gpu_labels
-from archgen._render.table import table
+from archgen._render.remedies import remedy_text
+from archgen._render.table import table, wrapped
 
-_MOST_PACKAGES = 12  # but any that does not pass for a reason of its own is shown
+ROW_HEADER = ("GPU", "hosts", "driver", "least driver")
+WIDEST_PARAGRAPH = 110
+
+_MOST_PACKAGES = 12
 _MOST_CAUSES = 12
-_WIDEST_PARAGRAPH = 110
 
 
 class Cell(NamedTuple):
+    """The verdict on some packages for one row."""
+
     outcome: Outcome
     ok: bool
     text: str
 
 
 class RootCause(NamedTuple):
-    code: str
+    """One paragraph: a cause that some packages share on some rows."""
+
+    code: Cause
     outcome: Outcome
     sentence: str
     rows: str
     remedies: tuple[str, ...]
 
 
-def audit_text(audit: Audit, width: int) -> str:
-    rows = (
-        (
-            each.gpu,
-            hosts_of(each.gpu) or "-",
-            each.driver or "-",
-            each.least_driver or "-",
-            verdict(each.packages).text,
-        )
-        for each in audit.gpus
-    )
-    cells = grid(audit)
-    shown = list(cells)[:_MOST_PACKAGES] if len(cells) > _MOST_PACKAGES + 1 else list(cells)
-    lines = [(package, *(cell.text if cell else "-" for cell in cells[package])) for package in shown]
-    if rest := [each for package, each in cells.items() if package not in shown]:
-        columns = (
-            max(filter(None, column), key=lambda cell: badness(cell.outcome), default=None)
-            for column in zip(*rest, strict=True)
-        )
-        lines.append(
-            (Package(f"{len(rest)} more, at worst"), *(cell.text if cell else "-" for cell in columns))
-        )
-    causes, wrap = root_causes(audit), min(width, _WIDEST_PARAGRAPH)
-    parts = [
-        table(("GPU", "hosts", "driver", "least driver", "verdict"), rows, width),
-        table(("package", *column_names(audit)), lines, width),
-        *(_paragraph(cause, wrap) for cause in causes[:_MOST_CAUSES]),
-        f"{counted(len(causes) - _MOST_CAUSES, 'more cause')}; --json and --html list them all."
-        * (len(causes) > _MOST_CAUSES),
-        "\n".join(_wrapped(note, "note: ", wrap) for note in audit.notes),
-    ]
-    return "\n\n".join(filter(None, parts))
+class _Occurrence(NamedTuple):
+    gpu: Gpu
+    package: AuditedPackage
+    cause: PackageCause
 
 
-def hosts_of(gpu: Gpu) -> str:
-    return shortened(",".join(gpu.hosts), 40)
+def audit_text(result: AuditResult, width: int) -> str:
+    rows = [(*row_cells(row.gpu, row.least_driver), verdict(row.packages).text) for row in result.rows]
+    parts = [table((*ROW_HEADER, "verdict"), rows, width), _grid_text(result, width)]
+    causes = root_causes(result, "audit")
+    parts += (paragraph(cause, width) for cause in causes[:_MOST_CAUSES])
+    if len(causes) > _MOST_CAUSES:
+        parts.append(f"{counted(len(causes) - _MOST_CAUSES, 'more cause')}; --json and --html list them all.")
+    if result.notes:
+        parts.append(notes_text(result.notes, width))
+    return "\n\n".join(parts)
 
 
-def column_names(audit: Audit) -> list[str]:
-    names = [each.name for each in audit.gpus]
-    brief = [
-        f"{each.name} on {each.driver.partition('.')[0]}"
-        if each.driver and names.count(each.name) > 1
-        else each.name
-        for each in audit.gpus
-    ]
-    return (
-        brief if len(set(brief)) == len(brief) else list(gpu_labels(each.gpu for each in audit.gpus).values())
-    )
+def row_cells(gpu: Gpu, least_driver: str | None) -> tuple[object, ...]:
+    return gpu, shortened(",".join(gpu.hosts), 40) or "-", gpu.driver or "-", least_driver or "-"
 
 
-def verdict(reports: tuple[PackageReport, ...] | list[PackageReport]) -> Cell:
-    outcome, ok = worst(each.outcome for each in reports), all(each.ok for each in reports)
-    whole = any(each.whole for each in reports if each.outcome is outcome)
-    texts = {
-        Outcome.FAILS: "fails" if whole else "fails in part",
-        Outcome.JIT: "jit" if whole else "jit in part",
-        Outcome.UNKNOWN: "unknown",
+def notes_text(notes: Sequence[str], width: int) -> str:
+    return "\n".join(wrapped(note, "note: ", min(width, WIDEST_PARAGRAPH)) for note in notes)
+
+
+def row_names(result: AuditResult) -> dict[Gpu, str]:
+    """As short as still tells the rows apart. The first table has their hosts and drivers."""
+    gpus = [row.gpu for row in result.rows]
+    rows_by_name = Counter(gpu.name for gpu in gpus)
+    names = {
+        gpu: f"{gpu.name} on {gpu.driver.parts[0]}" if gpu.driver and rows_by_name[gpu.name] > 1 else gpu.name
+        for gpu in gpus
     }
-    return Cell(outcome, ok, texts.get(outcome, "ok") + " (allowed)" * (ok and outcome is Outcome.JIT))
+    return names if len(set(names.values())) == len(gpus) else gpu_labels(gpus)
 
 
-def grid(audit: Audit) -> dict[Package, list[Cell | None]]:
-    """What does not pass comes first."""
-    reports: dict[Package, list[list[PackageReport]]] = {}
-    for index, gpu in enumerate(audit.gpus):
-        for each in gpu.packages:
-            reports.setdefault(each.package, [[] for _ in audit.gpus])[index].append(each)
-    cells = {package: [verdict(some) if some else None for some in row] for package, row in reports.items()}
+def verdict(packages: Sequence[AuditedPackage]) -> Cell:
+    outcome = worst(package.outcome for package in packages)
+    ok = combined(package.answer for package in packages) is Answer.YES
+    if outcome is Outcome.UNKNOWN:
+        return Cell(outcome, ok, "unknown")
+    if outcome not in (Outcome.JIT, Outcome.FAILS):
+        return Cell(outcome, ok, "ok")
+    causes = [cause for package in packages for cause in package.causes if cause.outcome is outcome]
+    text = outcome.value if any(cause.whole for cause in causes) else f"{outcome} in part"
+    return Cell(outcome, ok, f"{text} (allowed)" if ok else text)
+
+
+def grid(result: AuditResult) -> dict[Package, list[Cell | None]]:
+    """A cell for each package and row. The packages that do not pass come first."""
+    audited: dict[Package, dict[Gpu, list[AuditedPackage]]] = {}
+    for row in result.rows:
+        for package in row.packages:
+            audited.setdefault(package.package, {}).setdefault(row.gpu, []).append(package)
+    cells: dict[Package, list[Cell | None]] = {}
+    for name, by_gpu in audited.items():
+        cells[name] = [verdict(by_gpu[row.gpu]) if row.gpu in by_gpu else None for row in result.rows]
     return dict(sorted(cells.items(), key=lambda item: all(cell.ok for cell in item[1] if cell)))
 
 
-def root_causes(audit: Audit) -> list[RootCause]:
-    """The worst first. Packages and rows of which the same can be said share a paragraph."""
-    own: dict[tuple[str, str, Package], list[tuple[GpuAudit, PackageReport]]] = {}
-    for gpu in audit.gpus:
-        for each in (each for each in gpu.packages if each.code):
-            own.setdefault((each.code, each.reason, each.package), []).append((gpu, each))
-    alike: dict[object, list[tuple[GpuAudit, PackageReport]]] = {}
-    for (code, reason, _), some in own.items():
-        alike.setdefault((code, reason, *(gpu.gpu for gpu, _ in some)), []).extend(some)
-    ordered = sorted(alike.values(), key=lambda some: (-badness(some[0][1].outcome), not some[0][1].whole))
-    return [_root_cause(some) for some in ordered]
-
-
-def _root_cause(found: list[tuple[GpuAudit, PackageReport]]) -> RootCause:
-    first = found[0][1]
-    others = list(dict.fromkeys(each.package for _, each in found))[1:]
-    also = (
-        f" The same goes for {listed(others) if len(others) < 3 else counted(len(others), 'other package')}."
-        * bool(others)
+def root_causes(result: AuditResult, verb: str) -> list[RootCause]:
+    """The worst first. Packages of which the same can be said on the same rows share a paragraph."""
+    of_one_package: dict[tuple[Cause, str, Package], list[_Occurrence]] = {}
+    for row in result.rows:
+        for package in row.packages:
+            for cause in package.causes:
+                key = (cause.cause, reason_text(cause), package.package)
+                of_one_package.setdefault(key, []).append(_Occurrence(row.gpu, package, cause))
+    shared: dict[tuple[Cause, str, tuple[Gpu, ...]], list[_Occurrence]] = {}
+    for (code, reason, _), occurrences in of_one_package.items():
+        gpus = tuple(occurrence.gpu for occurrence in occurrences)
+        shared.setdefault((code, reason, gpus), []).extend(occurrences)
+    ordered = sorted(
+        shared.values(), key=lambda group: (-badness(group[0].cause.outcome), not group[0].cause.whole)
     )
-    rest = " The rest of it loads." * (
-        first.outcome is Outcome.FAILS
-        and not first.whole
-        and all(_has_only_this(gpu, each) for gpu, each in found)
+    names = row_names(result)
+    return [_root_cause(occurrences, names, verb) for occurrences in ordered]
+
+
+def paragraph(cause: RootCause, width: int) -> str:
+    width = min(width, WIDEST_PARAGRAPH)
+    lines = [wrapped(f"{cause.sentence} [{cause.code}]", "", width), wrapped(cause.rows, "  on:  ", width)]
+    lines += (wrapped(remedy, "  fix: ", width) for remedy in cause.remedies)
+    return "\n".join(lines)
+
+
+def _grid_text(result: AuditResult, width: int) -> str:
+    lines: list[tuple[object, list[Cell | None]]] = list(grid(result).items())
+    if len(lines) > _MOST_PACKAGES + 1:
+        rest = [cells for _, cells in lines[_MOST_PACKAGES:]]
+        worst_cells = [_worst_cell(column) for column in zip(*rest, strict=True)]
+        lines[_MOST_PACKAGES:] = [(f"{len(rest)} more, at worst", worst_cells)]
+    rows = [(name, *map(_cell_text, cells)) for name, cells in lines]
+    return table(("package", *row_names(result).values()), rows, width)
+
+
+def _worst_cell(cells: Sequence[Cell | None]) -> Cell | None:
+    return max(
+        filter(None, cells), key=lambda cell: (badness(cell.outcome), cell.text == cell.outcome), default=None
     )
-    remedies: dict[str, dict[Gpu, None]] = {}
-    for gpu, each in found:
-        remedies.setdefault(each.remedy, {})[gpu.gpu] = None
-    rows = listed((_row_name(gpu.gpu) for gpu, _ in found), 8)
-    by_row = sum(map(len, remedies.values())) == len({gpu.gpu for gpu, _ in found})
 
-    def subjects(remedy: str) -> str:
-        names = listed((each.name for _, each in found if each.remedy == remedy), 4)
-        return f"{names} on " * (not by_row) + listed(map(_row_name, remedies[remedy]))
 
-    fixes = (f"for {subjects(text)}: " * (len(remedies) > 1) + text for text in remedies)
+def _cell_text(cell: Cell | None) -> str:
+    return cell.text if cell else "-"
+
+
+def _root_cause(occurrences: list[_Occurrence], names: dict[Gpu, str], verb: str) -> RootCause:
+    cause = occurrences[0].cause
+    first, *others = dict.fromkeys(occurrence.package.package for occurrence in occurrences)
+    sentence = f"{first} {reason_text(cause)}."
+    if others:
+        also = listed(others) if len(others) < 3 else counted(len(others), "other package")
+        sentence += f" The same goes for {also}."
+    is_the_only_cause = all(len(occurrence.package.causes) == 1 for occurrence in occurrences)
+    if cause.outcome is Outcome.FAILS and not cause.whole and is_the_only_cause:
+        sentence += " The rest of it loads."
     return RootCause(
-        first.code,
-        first.outcome,
-        one_line(f"{first.package} {first.reason}.{also}{rest}"),
-        one_line(rows),
-        tuple(map(one_line, fixes)),
+        code=cause.cause,
+        outcome=cause.outcome,
+        sentence=one_line(sentence),
+        rows=one_line(listed((names[occurrence.gpu] for occurrence in occurrences), 8)),
+        remedies=tuple(map(one_line, _remedies(occurrences, names, verb))),
     )
 
 
-def _has_only_this(gpu: GpuAudit, report: PackageReport) -> bool:
-    return all(each is report or each.package != report.package for each in gpu.packages)
-
-
-def _row_name(gpu: Gpu) -> str:
-    facts = ", ".join(filter(None, (hosts_of(gpu), gpu.driver and f"driver {gpu.driver}")))
-    return f"{gpu.name} ({facts})" if facts else gpu.name
-
-
-def _paragraph(cause: RootCause, width: int) -> str:
-    lines = [_wrapped(f"{cause.sentence} [{cause.code}]", "", width), _wrapped(cause.rows, "  on:  ", width)]
-    return "\n".join([*lines, *(_wrapped(remedy, "  fix: ", width) for remedy in cause.remedies)])
-
-
-def _wrapped(text: str, label: str, width: int) -> str:
-    indent = " " * len(label)
-    return textwrap.fill(
-        one_line(text),
-        width,
-        initial_indent=label,
-        subsequent_indent=indent,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+def _remedies(occurrences: list[_Occurrence], names: dict[Gpu, str], verb: str) -> list[str]:
+    """Where the remedies differ, each says which rows it is for; and which packages, if that differs too."""
+    by_text: dict[str, list[_Occurrence]] = {}
+    texts_by_gpu: dict[Gpu, set[str]] = {}
+    for occurrence in occurrences:
+        text = remedy_text(occurrence.cause.remedy, occurrence.gpu, verb)
+        by_text.setdefault(text, []).append(occurrence)
+        texts_by_gpu.setdefault(occurrence.gpu, set()).add(text)
+    if len(by_text) == 1:
+        return list(by_text)
+    differ_by_package = any(len(texts) > 1 for texts in texts_by_gpu.values())
+    remedies = []
+    for text, group in by_text.items():
+        subject = listed(names[occurrence.gpu] for occurrence in group)
+        if differ_by_package:
+            subject = f"{listed((occurrence.package.package.name for occurrence in group), 4)} on {subject}"
+        remedies.append(f"for {subject}: {text}")
+    return remedies

@@ -7,6 +7,9 @@ from archgen._base.phrases import counted, listed, one_line, shortened
 from archgen._model.code import OFF_PLAN, Cause, Outcome, badness
 from archgen._model.findings import Finding
 from archgen._model.fleet import Gpu
+from archgen._render.remedies import remedy_text
+
+_KERNELS_SHOWN = 3
 
 
 class Block(NamedTuple):
@@ -25,57 +28,76 @@ class Block(NamedTuple):
 
 
 def gpu_labels(gpus: Iterable[Gpu]) -> dict[Gpu, str]:
-    """With the driver and the CPU only where the rows differ in them."""
+    """A name for each row, with the driver and the CPU only where the rows differ in them."""
     gpus = list(gpus)
-    drivers, cpus = len({gpu.driver for gpu in gpus}) > 1, len({str(gpu) for gpu in gpus}) < len(gpus)
-    cpus = cpus and len({gpu.cpu for gpu in gpus}) > 1
-    return {
-        gpu: one_line(
-            f"{gpu}"
-            + f", driver {gpu.driver}" * bool(drivers and gpu.driver)
-            + f", {gpu.cpu}" * bool(cpus and gpu.cpu)
-        )
-        for gpu in gpus
-    }
+    shows_drivers = len({gpu.driver for gpu in gpus}) > 1
+    names_repeat = len({str(gpu) for gpu in gpus}) < len(gpus)
+    shows_cpus = names_repeat and len({gpu.cpu for gpu in gpus}) > 1
+    labels = {}
+    for gpu in gpus:
+        parts = [str(gpu)]
+        if shows_drivers and gpu.driver:
+            parts.append(f"driver {gpu.driver}")
+        if shows_cpus and gpu.cpu:
+            parts.append(gpu.cpu)
+        labels[gpu] = one_line(", ".join(parts))
+    return labels
 
 
-def blocks(findings: Iterable[Finding], labels: dict[Gpu, str]) -> list[Block]:
+def blocks(findings: Iterable[Finding], labels: dict[Gpu, str], verb: str = "check") -> list[Block]:
     """The worst first. GPUs share a block when all but the remedy is the same for them."""
-    on_one_gpu: dict[tuple[object, ...], list[Finding]] = {}
-    for each in findings:
-        own_story = each.reason if not each.units or each.code in OFF_PLAN else ""
-        on_one_gpu.setdefault((each.location, each.code, each.gpu, each.remedy, own_story), []).append(each)
-    shared: dict[Block, list[Finding]] = {}
-    for alike in on_one_gpu.values():
-        shared.setdefault(_block(alike), []).append(alike[0])
-    found = (
+    on_one_gpu: dict[tuple[Gpu, str, tuple[object, ...]], list[Finding]] = {}
+    for finding in findings:
+        # Findings about units differ only in their targets. The others each have a reason of their own.
+        own_reason = finding.reason if not finding.units or finding.cause in OFF_PLAN else ""
+        remedy = remedy_text(finding.remedy, finding.gpu, verb)
+        key = (finding.gpu, remedy, (finding.location, finding.cause, own_reason))
+        on_one_gpu.setdefault(key, []).append(finding)
+
+    remedies_by_block: dict[Block, dict[Gpu, str]] = {}
+    for (gpu, remedy, _), alike in on_one_gpu.items():
+        remedies_by_block.setdefault(_block(alike), {})[gpu] = remedy
+    complete = [
         block._replace(
-            gpus=tuple(labels[each.gpu] for each in firsts), details=(*block.details, *_fixes(firsts))
+            gpus=tuple(labels[gpu] for gpu in remedies), details=(*block.details, *_fixes(remedies))
         )
-        for block, firsts in shared.items()
-    )
-    return sorted(found, key=lambda block: -badness(block.outcome))
+        for block, remedies in remedies_by_block.items()
+    ]
+    return sorted(complete, key=lambda block: -badness(block.outcome))
 
 
 def _block(alike: list[Finding]) -> Block:
-    most = max(alike, key=lambda finding: len(finding.units))
+    """Without its GPUs and remedies."""
+    largest = max(alike, key=lambda finding: len(finding.units))
     units = [unit for finding in alike for unit in finding.units]
     kernels = list(dict.fromkeys(shortened(kernel) for unit in units for kernel in unit.kernels))
-    others = sum(len(finding.units) for finding in alike if finding.targets != most.targets)
-    details = (
-        ("units", listed((unit.name for unit in units), 4)),
-        ("kernels", ", ".join(kernels[:3] + ["..."] * (len(kernels) > 3))),
-        ("has", " ".join(most.targets) + f" (other targets in {counted(others, 'unit')})" * bool(others)),
-        ("why", most.reason),
+    if len(kernels) > _KERNELS_SHOWN:
+        kernels[_KERNELS_SHOWN:] = ["..."]
+    targets = " ".join(largest.targets)
+    if with_other_targets := sum(
+        len(finding.units) for finding in alike if finding.targets != largest.targets
+    ):
+        targets += f" (other targets in {counted(with_other_targets, 'unit')})"
+    details = {
+        "units": listed((unit.name for unit in units), 4),
+        "kernels": ", ".join(kernels),
+        "has": targets,
+        "why": largest.reason,
+    }
+    return Block(
+        file=str(largest.location),
+        code=largest.cause,
+        outcome=largest.outcome,
+        gpus=(),
+        units=len(units),
+        details=tuple((label, one_line(text)) for label, text in details.items() if text),
     )
-    shown = tuple((label, one_line(text)) for label, text in details if text)
-    return Block(str(most.location), most.code, most.outcome, (), len(units), shown)
 
 
-def _fixes(findings: list[Finding]) -> list[tuple[str, str]]:
-    gpus: dict[str, list[str]] = {}
-    for finding in findings:
-        gpus.setdefault(finding.remedy, []).append(finding.gpu.name)
-    return [
-        ("fix", one_line(f"for {listed(names)}: " * (len(gpus) > 1) + text)) for text, names in gpus.items()
-    ]
+def _fixes(remedies: dict[Gpu, str]) -> list[tuple[str, str]]:
+    names_by_remedy: dict[str, list[str]] = {}
+    for gpu, remedy in remedies.items():
+        names_by_remedy.setdefault(remedy, []).append(gpu.name)
+    if len(names_by_remedy) == 1:
+        return [("fix", one_line(remedy)) for remedy in names_by_remedy]
+    return [("fix", one_line(f"for {listed(names)}: {remedy}")) for remedy, names in names_by_remedy.items()]

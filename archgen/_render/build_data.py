@@ -2,24 +2,55 @@
 
 from collections.abc import Sequence
 
-from archgen._render.data import VERSION, Data, gpu_report_data
+from archgen._model.answer import Answer
+from archgen._model.reports import GpuReport, Problem
+from archgen._render.data import VERSION, Data
+from archgen._render.remedies import remedy_text
+from archgen._render.reports import driver_text
+from archgen._render.verdict_data import gpu_report_data
 from archgen._steering.causes import display_path
 from archgen._steering.journal import CallRecord
-from archgen._steering.summary import BuildSummary
+from archgen._steering.summary import BuildSummary, BuiltRow
 
 
 def build_data(summary: BuildSummary, warnings: Sequence[str]) -> Data:
     """Return the report. A call with several sources is listed once for each of them."""
     return VERSION | {
-        "ok": summary.ok,
+        "ok": summary.exit_code == 0 and summary.answer is Answer.YES,
         "calls": [_call_data(call, subject) for call in summary.calls for subject in call.subjects],
-        "gpus": list(map(gpu_report_data, summary.gpus)),
+        "gpus": [gpu_report_data(_gpu_report(row)) for row in summary.rows],
         "exit_code": summary.exit_code,
         "nvcc": summary.plan.toolkit.nvcc,
         "probes": summary.probes,
         "accepted": list(summary.accepted),
         "warnings": list(warnings),
     }
+
+
+def _gpu_report(row: BuiltRow) -> GpuReport:
+    problems = [
+        Problem(
+            file=finding.file,
+            unit=finding.unit,
+            outcome=finding.outcome,
+            reason=finding.reason,
+            remedy=remedy_text(finding.remedy, row.gpu, "build"),
+            targets=finding.targets,
+            kernels=finding.kernels,
+            code=finding.cause.value,
+            identity=finding.identity,
+        )
+        for finding in row.findings
+    ]
+    return GpuReport(
+        name=row.gpu.name,
+        capability=row.gpu.capability,
+        driver=driver_text(row.gpu),
+        outcome=row.outcome,
+        ok=row.answer is Answer.YES,
+        problems=tuple(problems),
+        answer=row.answer,
+    )
 
 
 def _call_data(call: CallRecord, subject: str) -> Data:

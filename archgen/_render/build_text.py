@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from archgen._base.phrases import counted, listed
+from archgen._model.answer import Answer
 from archgen._model.code import Outcome
 from archgen._model.fleet import Gpu
-from archgen._model.report import GpuReport
 from archgen._render.blocks import gpu_labels
+from archgen._render.check_text import OUTCOME_WIDTH
+from archgen._render.remedies import remedy_text
+from archgen._render.table import table
 from archgen._steering.call import CallKind
 from archgen._steering.causes import display_path
 from archgen._steering.journal import CallRecord
-from archgen._steering.summary import BuildSummary
+from archgen._steering.summary import BuildSummary, BuiltRow
 
 _MOST_BLOCKS = 8
 _NOTHING_COMPILED = """\
@@ -29,8 +32,8 @@ _PASSING_OUTCOMES = {
 }
 
 
-class _ProblemText(NamedTuple):
-    """The parts of a problem that are shown. GPUs for which all parts are equal share a block."""
+class _FindingText(NamedTuple):
+    """The parts of a finding that are shown. GPUs for which all parts are equal share a block."""
 
     source: str
     outcome: Outcome
@@ -45,12 +48,12 @@ def build_text(summary: BuildSummary) -> str:
     blocks += _shortened(_call_blocks(summary.calls), "kinds of call")
     if summary.exit_code:
         blocks.append(_failure_text(summary))
-    elif not summary.compiled and not summary.refuted:
+    elif not summary.compiled and summary.answer is not Answer.NO:
         compiled_a_source = any(_compiled_a_source(call) for call in summary.calls)
         blocks.append(_NO_KERNELS if compiled_a_source else _NOTHING_COMPILED)
     else:
-        blocks.append(_gpu_lines(summary.gpus))
-        blocks += _shortened(_problem_blocks(summary.gpus), "findings")
+        blocks.append(_gpu_lines(summary.rows))
+        blocks += _shortened(_finding_blocks(summary.rows), "findings")
         if summary.accepted:
             blocks.append(f"Accepted: {listed(summary.accepted, 10)}")
     return "\n\n".join(blocks)
@@ -119,54 +122,52 @@ def _failure_text(summary: BuildSummary) -> str:
     return "\n".join(lines)
 
 
-def _gpu_lines(reports: Sequence[GpuReport]) -> str:
-    labels = gpu_labels(report.gpu for report in reports)
-    width = max(map(len, labels.values()))
-    return "\n".join(
-        f"{labels[report.gpu]:<{width}}  {report.outcome.value:<10}  {_outcome_text(report)}"
-        for report in reports
+def _gpu_lines(rows: Sequence[BuiltRow]) -> str:
+    labels = gpu_labels(row.gpu for row in rows)
+    return table(
+        (), [(labels[row.gpu], row.outcome.ljust(OUTCOME_WIDTH), _outcome_text(row)) for row in rows]
     )
 
 
-def _outcome_text(report: GpuReport) -> str:
-    if report.outcome in _PASSING_OUTCOMES:
-        return _PASSING_OUTCOMES[report.outcome]
-    worst_problems = [problem for problem in report.problems if problem.outcome is report.outcome]
-    sources = counted(len({(problem.file, problem.unit) for problem in worst_problems}), "source")
-    if report.outcome is Outcome.UNKNOWN:
+def _outcome_text(row: BuiltRow) -> str:
+    if row.outcome in _PASSING_OUTCOMES:
+        return _PASSING_OUTCOMES[row.outcome]
+    worst_findings = [finding for finding in row.findings if finding.outcome is row.outcome]
+    sources = counted(len({(finding.file, finding.unit) for finding in worst_findings}), "source")
+    if row.outcome is Outcome.UNKNOWN:
         return f"could not tell for {sources}"
-    if report.outcome is Outcome.FAILS:
+    if row.outcome is Outcome.FAILS:
         return f"{sources} cannot be loaded"
-    if report.ok:
+    if row.answer is Answer.YES:
         return f"{sources} would be compiled at start-up, which `jit: allow` accepts"
     return f"{sources} would be compiled at start-up"
 
 
-def _problem_blocks(reports: Sequence[GpuReport]) -> list[str]:
-    """Return a block for each group of sources that have the same problem on the same GPUs."""
+def _finding_blocks(rows: Sequence[BuiltRow]) -> list[str]:
+    """Return a block for each group of sources that have the same finding on the same GPUs."""
     groups: dict[tuple[str, str, str], list[str]] = {}
-    for problem, gpus in _gpus_by_problem(reports).items():
-        heading = f"{problem.outcome} on {listed(gpus)} [{problem.code}]"
-        groups.setdefault((heading, problem.reason, problem.remedy), []).append(problem.source)
+    for finding, gpus in _gpus_by_finding(rows).items():
+        heading = f"{finding.outcome} on {listed(gpus)} [{finding.code}]"
+        groups.setdefault((heading, finding.reason, finding.remedy), []).append(finding.source)
     return [
         _block(f"{listed(sources, 4)}: {heading}", {"why": reason, "fix": remedy})
         for (heading, reason, remedy), sources in groups.items()
     ]
 
 
-def _gpus_by_problem(reports: Sequence[GpuReport]) -> dict[_ProblemText, list[Gpu]]:
-    gpus: dict[_ProblemText, list[Gpu]] = {}
-    for report in reports:
-        for problem in report.problems:
-            file_names_unit = problem.file.endswith(problem.unit)
-            text = _ProblemText(
-                source=problem.file if file_names_unit else f"{problem.unit} in {problem.file}",
-                outcome=problem.outcome,
-                code=problem.code,
-                reason=problem.reason,
-                remedy=problem.remedy,
+def _gpus_by_finding(rows: Sequence[BuiltRow]) -> dict[_FindingText, list[Gpu]]:
+    gpus: dict[_FindingText, list[Gpu]] = {}
+    for row in rows:
+        for finding in row.findings:
+            file_names_unit = finding.file.endswith(finding.unit)
+            text = _FindingText(
+                source=finding.file if file_names_unit else f"{finding.unit} in {finding.file}",
+                outcome=finding.outcome,
+                code=finding.cause.value,
+                reason=finding.reason,
+                remedy=remedy_text(finding.remedy, row.gpu, "build"),
             )
-            gpus.setdefault(text, []).append(report.gpu)
+            gpus.setdefault(text, []).append(row.gpu)
     return gpus
 
 

@@ -1,11 +1,13 @@
-"""`archgen check`, for people: a line per GPU, then what to do."""
-
-from itertools import accumulate
+"""`archgen check`, for people: a line for each GPU, then what to do."""
 
 from archgen._base.phrases import counted, listed, one_line
+from archgen._model.answer import Answer
 from archgen._model.code import OFF_PLAN, Outcome
-from archgen._model.report import Check, GpuReport
+from archgen._model.results import CheckedRow, CheckResult
 from archgen._render.blocks import Block, blocks, gpu_labels
+from archgen._render.table import table
+
+OUTCOME_WIDTH = len(Outcome.COMPATIBLE)
 
 _SCREENFUL = 45  # lines of findings
 _PASSES = {
@@ -15,56 +17,64 @@ _PASSES = {
 }
 
 
-def check_text(check: Check) -> str:
-    # Laid out by hand: importing rich would take as long as checking a small library.
-    labels = gpu_labels(report.gpu for report in check.report.gpus)
-    width = max(map(len, labels.values()))
-    lines = (
-        f"{labels[each.gpu]:<{width}}  {each.outcome.value:<10}  {summary(each)}"
-        for each in check.report.gpus
-    )
-    found = blocks(check.findings, labels)
-    texts = list(map(block_text, found))
-    shown = sum(total <= _SCREENFUL for total in accumulate(text.count("\n") + 2 for text in texts))
-    parts = ["\n".join(lines), *texts[:shown]]
-    if rest := found[shown:]:
-        files = one_line(listed((block.file for block in rest), 3))
-        parts.append(f"{counted(len(rest), 'more finding')}, in {files}. --json lists them all.")
-    if check.accepted:
-        names = (unit.name for each in check.accepted for unit in each.units)
-        parts.append(
-            one_line(
-                f"Accepted: {listed([*names, *(each.location for each in check.accepted if not each.units)])}"
-            )
-        )
-    if check.report.ignored:
-        parts.append(one_line(f"Ignored: {listed(check.report.ignored, 10)}"))
+def check_text(result: CheckResult, verb: str = "check") -> str:
+    labels = gpu_labels(row.gpu for row in result.rows)
+    lines = [(labels[row.gpu], row.outcome.ljust(OUTCOME_WIDTH), summary(row)) for row in result.rows]
+    parts = [table((), lines), *_screenful(blocks(result.findings, labels, verb))]
+    accepted_names: list[object] = []
+    for row in result.rows:
+        for finding in row.accepted:
+            accepted_names += [unit.name for unit in finding.units] or [finding.location]
+    if accepted_names:
+        parts.append(one_line(f"Accepted: {listed(accepted_names)}"))
+    if result.ignored:
+        parts.append(one_line(f"Ignored: {listed(result.ignored, 10)}"))
     return "\n\n".join(parts)
 
 
-def summary(report: GpuReport) -> str:
-    if report.outcome in _PASSES:
-        off_plan = {(each.file, each.unit) for each in report.problems if each.code in OFF_PLAN}
-        return (
-            f"loads without JIT, but {counted(len(off_plan), 'unit')} not as planned"
-            if off_plan
-            else _PASSES[report.outcome]
-        )
-    worst = [problem for problem in report.problems if problem.outcome is report.outcome]
-    if report.outcome is Outcome.UNKNOWN:
+def summary(row: CheckedRow) -> str:
+    if row.outcome in _PASSES:
+        off_plan = {
+            (finding.location, unit.number)
+            for finding in row.findings
+            if finding.cause in OFF_PLAN
+            for unit in finding.units
+        }
+        if off_plan:
+            return f"loads without JIT, but {counted(len(off_plan), 'unit')} not as planned"
+        return _PASSES[row.outcome]
+    worst = [finding for finding in row.findings if finding.outcome is row.outcome]
+    if row.outcome is Outcome.UNKNOWN:
         return one_line(f"could not tell: {worst[0].reason if worst else 'no device code is for its hosts'}")
-    in_units = [problem for problem in worst if problem.unit]
-    if not in_units:
+    units = {(finding.location, unit.number) for finding in worst for unit in finding.units}
+    if not units:
         return one_line(worst[0].reason)
-    where = f"{counted(len(in_units), 'unit')} in {counted(len({each.file for each in in_units}), 'file')}"
-    if report.outcome is Outcome.FAILS:
+    where = f"{counted(len(units), 'unit')} in {counted(len({location for location, _ in units}), 'file')}"
+    if row.outcome is Outcome.FAILS:
         return f"{where} cannot be loaded"
-    return f"{where} would be compiled at start-up" + (", which `jit: allow` accepts" if report.ok else "")
+    allowed = ", which `jit: allow` accepts" if row.answer is Answer.YES else ""
+    return f"{where} would be compiled at start-up{allowed}"
 
 
-def block_text(block: Block) -> str:
-    lines, last = [block.headline], ""
+def _screenful(all_blocks: list[Block]) -> list[str]:
+    texts = []
+    line_count = 0
+    for block in all_blocks:
+        line_count += len(block.details) + 2
+        if line_count > _SCREENFUL:
+            break
+        texts.append(_block_text(block))
+    if rest := all_blocks[len(texts) :]:
+        files = one_line(listed((block.file for block in rest), 3))
+        texts.append(f"{counted(len(rest), 'more finding')}, in {files}. --json lists them all.")
+    return texts
+
+
+def _block_text(block: Block) -> str:
+    lines = [block.headline]
+    last_label = ""
     for label, text in block.details:
-        lines.append(f"  {'' if label == last else label + ':':<9}{text}")
-        last = label
+        heading = "" if label == last_label else f"{label}:"
+        lines.append(f"  {heading:<9}{text}")
+        last_label = label
     return "\n".join(lines)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import yaml
 
-from archgen._fleet.file import Settings
-from archgen._fleet.scan.update import Kept
+from archgen._fleet.file import FleetSettings
+from archgen._fleet.scan.update import KeptParts
 from archgen._model.fleet import Gpu
 from archgen._model.versions import Driver
 
@@ -14,7 +14,7 @@ _MAX_HOSTS_WIDTH = 100
 _NEEDS_NO_QUOTES = re.compile(r"[A-Za-z0-9]([\w .,()/\[\]-]*[\w)\]])?", re.ASCII)
 
 
-def fleet_text(gpus: Sequence[Gpu], kept: Kept) -> str:
+def fleet_text(gpus: Sequence[Gpu], kept: KeptParts) -> str:
     """Return a fleet file that has these rows, amid what is kept of the file that it replaces."""
     above, below = kept.around_rows or _settings_text(kept.settings)
     lines = ["gpus:"]
@@ -23,7 +23,7 @@ def fleet_text(gpus: Sequence[Gpu], kept: Kept) -> str:
     return above + _joined(lines) + below
 
 
-def _settings_text(settings: Settings) -> tuple[str, str]:
+def _settings_text(settings: FleetSettings) -> tuple[str, str]:
     """Return the text that goes above the rows, and the text that goes below them."""
     above = ["version: 1"]
     if settings.driver:

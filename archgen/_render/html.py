@@ -1,10 +1,12 @@
-"""`archgen check --html`: one page that needs nothing else."""
+"""`--html`: one page that needs nothing else."""
 
 from collections import Counter
+from typing import NamedTuple
 
 from archgen._base.phrases import printable, size_text
 from archgen._model.code import Target, badness, worst
-from archgen._model.report import Check
+from archgen._model.results import AuditResult, CheckedFile, CheckResult
+from archgen._render.audit_text import grid, root_causes, row_cells, row_names, verdict
 from archgen._render.blocks import blocks, gpu_labels
 from archgen._render.check_text import summary
 from archgen._render.templates import shipped
@@ -12,34 +14,59 @@ from archgen._render.templates import shipped
 _SHOWN_AT_FIRST = 25  # rows or findings; the rest are folded away
 
 
-def report_page(check: Check, fleet_source: str) -> str:
-    stored, loaded = Counter[Target](), Counter[Target]()
-    for file in check.files:
+class _Bar(NamedTuple):
+    target: Target
+    size: str
+    used: bool
+    loaded_width: str
+    idle_width: str
+
+
+def check_page(result: CheckResult, fleet_source: str) -> str:
+    stored: Counter[Target] = Counter()
+    loaded: Counter[Target] = Counter()
+    for file in result.files:
         for target, size in file.targets.items():
             stored[target] += size.bytes
             loaded[target] += size.loaded_bytes
     longest = max(stored.values(), default=0) or 1
     bars = [
-        {
-            "target": target,
-            "size": size_text(stored[target]),
-            "used": bool(loaded[target]),
-            "loaded_width": f"{100 * loaded[target] / longest:.1f}%",
-            "idle_width": f"{100 * (stored[target] - loaded[target]) / longest:.1f}%",
-        }
+        _Bar(
+            target=target,
+            size=size_text(stored[target]),
+            used=loaded[target] > 0,
+            loaded_width=f"{loaded[target] / longest:.1%}",
+            idle_width=f"{(stored[target] - loaded[target]) / longest:.1%}",
+        )
         for target in sorted(stored)
     ]
-    worst_first = sorted(check.files, key=lambda file: -badness(worst(filter(None, file.outcomes.values()))))
     page = shipped(
         "report.html",
-        check=check,
+        check=result,
         fleet=fleet_source,
-        gpus=[(report.gpu, report, summary(report)) for report in check.report.gpus],
-        files=worst_first,
-        findings=blocks(check.findings, gpu_labels(report.gpu for report in check.report.gpus)),
+        gpus=[(row.gpu, row, summary(row)) for row in result.rows],
+        files=sorted(result.files, key=_worst_first),
+        findings=blocks(result.findings, gpu_labels(row.gpu for row in result.rows)),
         bars=bars,
         total=size_text(stored.total()),
         idle=size_text(stored.total() - loaded.total()),
         shown=_SHOWN_AT_FIRST,
     )
     return printable(page)
+
+
+def audit_page(result: AuditResult, fleet_source: str) -> str:
+    page = shipped(
+        "audit.html",
+        audit=result,
+        fleet=fleet_source,
+        rows=[(row_cells(row.gpu, row.least_driver), verdict(row.packages)) for row in result.rows],
+        columns=row_names(result).values(),
+        grid=grid(result),
+        causes=root_causes(result, "audit"),
+    )
+    return printable(page)
+
+
+def _worst_first(file: CheckedFile) -> int:
+    return -badness(worst(filter(None, file.outcomes.values())))

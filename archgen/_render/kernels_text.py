@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from archgen._base.phrases import counted, listed, shortened, size_text
 from archgen._model.code import Target
-from archgen._model.report import Kernel
+from archgen._model.facts import Kernel
 from archgen._render.names import demangled, template_of
 from archgen._render.table import table
 

@@ -1,7 +1,9 @@
 """The results of `archgen prove` and `archgen doctor`, for `--json`. Keys may be added, never changed."""
 
-from archgen._model.evidence import CompiledUnit, Diagnosis, DoctorFinding, Proof, ProofVerdict
+from archgen._model.answer import Answer
+from archgen._model.evidence import CompiledUnit, Diagnosis, DoctorFinding, Proof
 from archgen._render.data import VERSION, Data
+from archgen._render.run_text import doctor_remedy
 
 
 def proof_data(proof: Proof) -> Data:
@@ -13,7 +15,7 @@ def proof_data(proof: Proof) -> Data:
         "seconds": proof.seconds,
         "compiled": [_unit_data(unit) for unit in proof.compiled],
         "ignored": [_unit_data(unit) for unit in proof.ignored],
-        "ok": proof.verdict is ProofVerdict.CLEAN,
+        "ok": proof.answer is Answer.YES,
     }
 
 
@@ -26,13 +28,13 @@ def _unit_data(unit: CompiledUnit) -> Data:
     }
 
 
-def diagnosis_data(diagnosis: Diagnosis, *, ok: bool) -> Data:
+def diagnosis_data(diagnosis: Diagnosis) -> Data:
     return VERSION | {
         "findings": [_finding_data(finding) for finding in diagnosis.findings],
         "checked": list(diagnosis.checked),
         "could_not_tell": list(diagnosis.could_not_tell),
         "command_failure": diagnosis.command_failure,
-        "ok": ok,
+        "ok": diagnosis.answer is Answer.YES,
     }
 
 
@@ -41,6 +43,6 @@ def _finding_data(finding: DoctorFinding) -> Data:
         "kind": finding.kind,
         "title": finding.title,
         "evidence": list(finding.evidence),
-        "remedy": finding.remedy,
+        "remedy": doctor_remedy(finding),
         "seconds": finding.seconds,
     }

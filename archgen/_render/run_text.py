@@ -4,6 +4,7 @@ from archgen._base.phrases import counted, listed, shortened, size_text
 from archgen._diagnose.prove import NO_KERNEL
 from archgen._model.evidence import CompiledUnit, Diagnosis, DoctorFinding, Proof, ProofVerdict
 from archgen._model.ptx import short_name
+from archgen._render.remedies import remedy_text
 
 _HEADLINES = {
     ProofVerdict.CLEAN: "no JIT",
@@ -48,8 +49,12 @@ def diagnosis_text(diagnosis: Diagnosis) -> str:
     return "\n\n".join(paragraphs)
 
 
+def doctor_remedy(finding: DoctorFinding) -> str:
+    return finding.remedy or listed(remedy_text(remedy, gpu, "doctor") for gpu, remedy in finding.remedies)
+
+
 def _finding_text(rank: int, finding: DoctorFinding) -> str:
     lines = [f"{rank}. {finding.title}"]
     lines += [f"   - {fact}" for fact in finding.evidence]
-    lines.append(f"   remedy: {finding.remedy}")
+    lines.append(f"   remedy: {doctor_remedy(finding)}")
     return "\n".join(lines)

@@ -19,7 +19,7 @@ from archgen._model.facts import FileFacts
 from archgen._model.findings import ExcuseKind, Strictness
 from archgen._model.fleet import Fleet, Gpu, Policy, fallback_ptx
 from archgen._model.results import PruneResult
-from archgen._rewrite.editor.edit import Change, Edit, LeftAloneError
+from archgen._rewrite.editor.edit import CannotEditError, Change, Edit
 from archgen._rewrite.editor.session import Candidate, EditSession
 from archgen._rule import load
 from archgen._rule.links import loading
@@ -27,13 +27,19 @@ from archgen._rule.links import loading
 DETAIL = Detail()
 
 # A unit with any other excuse is kept: a program might still call it, and should then get a true error.
-_EXCUSES_TO_EMPTY_A_UNIT = (ExcuseKind.NVIDIA_VARIANT, ExcuseKind.NVIDIA_ON_REQUEST, ExcuseKind.SPECIFIC_TARGETS)
+_EXCUSES_TO_EMPTY_A_UNIT = (
+    ExcuseKind.NVIDIA_VARIANT,
+    ExcuseKind.NVIDIA_ON_REQUEST,
+    ExcuseKind.SPECIFIC_TARGETS,
+)
 
 
 def prune(session: EditSession, progress: Progress | None = None, *, dry_run: bool = False) -> PruneResult:
     if not session.candidates:
         raise session.nothing_to_do("prune")
-    edits = {location: pruning_edit(session, candidate, {}) for location, candidate in session.candidates.items()}
+    edits = {
+        location: pruning_edit(session, candidate, {}) for location, candidate in session.candidates.items()
+    }
     outputs = session.destination.outputs
     bytes_before = _size_on_disk(outputs)
     files = session.carry_out(edits, progress, dry_run=dry_run)
@@ -45,7 +51,9 @@ def prune(session: EditSession, progress: Progress | None = None, *, dry_run: bo
         bytes_after = _size_on_disk(outputs.values())
     warnings = [*session.fleet.warnings, *session.notes]
     if unserved := _unserved_gpus(session):
-        warnings.append(f"the input does not load natively on {listed(unserved)} as a whole; see `archgen audit`")
+        warnings.append(
+            f"the input does not load natively on {listed(unserved)} as a whole; see `archgen audit`"
+        )
     return PruneResult(
         outputs=dict(outputs),
         input_bytes=bytes_before,
@@ -61,7 +69,9 @@ def pruning_edit(session: EditSession, candidate: Candidate, repair: Edit) -> Ed
     gpus = [variant for gpu in candidate.fleet.gpus for variant in _on_any_driver(gpu)]
     # The rule counts a relocatable unit as served because a link could compile its PTX, so that must stay.
     linked_for = {
-        capability for gpu in candidate.fleet.gpus for capability in loading(candidate.facts.groups, gpu).linked_for
+        capability
+        for gpu in candidate.fleet.gpus
+        for capability in loading(candidate.facts.groups, gpu).linked_for
     }
     gpus_and_links = [*gpus, *(Gpu("", capability) for capability in linked_for)]
     variants = _variants_for_other_gpus(candidate)
@@ -123,7 +133,7 @@ def _hidden_failure(candidate: Candidate, unpruned: Edit, pruned: Edit) -> Gpu |
     try:
         failing_before = _failing(facts_after(unpruned), candidate.fleet)
         failing_after = _failing(facts_after(pruned), candidate.fleet) if failing_before else []
-    except LeftAloneError:
+    except CannotEditError:
         return None  # it will not be written either
     return next((gpu for gpu, strictness in failing_before if (gpu, strictness) not in failing_after), None)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from archgen._catalog.drivers import cubin_floor
-from archgen._catalog.libraries import vendor_library, version_in
+from archgen._catalog.libraries import nvidia_library_named, version_in
 from archgen._model.code import Cause
 from archgen._model.fleet import Gpu
 from archgen._model.versions import Release
@@ -22,7 +22,7 @@ def runtime_demands(libraries: Iterable[str]) -> dict[str, Demand]:
     """For each CUDA runtime among these libraries, the driver without which it refuses to start."""
     demands = {}
     for name in libraries:
-        library = vendor_library(name)
+        library = nvidia_library_named(name)
         version = version_in(name)
         if library and library.use == "runtime" and version:
             # Since CUDA 11, only the major version counts.

@@ -34,7 +34,7 @@ class Loading(Generic[_Unit]):
         # The answer for each unit that counts. A unit is missing if the driver loads another in its place.
         self.loads = loads
         self.linked_for = linked_for  # the targets of the device links that serve this GPU
-        self.late = late  # whether the driver must link some units itself, at each load
+        self.links_at_load = late  # whether the driver must link some units itself, at each load
 
 
 def loading(units: Sequence[_Unit], gpu: Gpu) -> Loading[_Unit]:

@@ -3,13 +3,11 @@
 import os
 
 from archgen._model.code import Outcome
-from archgen._model.report import Problem
+from archgen._model.steps import Advice
 from archgen._steering.call import CallKind
-from archgen._steering.journal import CallRecord
+from archgen._steering.journal import CallRecord, UnitFinding
 from archgen._steering.outputs import DEVICE_LINK_IDENTITIES
 from archgen._steering.targets import BELOW_FLOOR
-
-_ACCEPT = "if it is not meant for this GPU, list it in a file for --accept"
 
 
 def display_path(path: str) -> str:
@@ -17,58 +15,56 @@ def display_path(path: str) -> str:
     return path.removeprefix(os.path.join(os.getcwd(), ""))
 
 
-def explained(problem: Problem, call: CallRecord, gpu_index: int) -> Problem:
-    """Return the problem with its source's name, and with a cause and a remedy that suit a steered build.
+def explained(finding: UnitFinding, call: CallRecord, gpu_index: int) -> UnitFinding:
+    """Return the finding with its source's name, and with a cause and a remedy that suit a steered build.
 
     The checker's remedy is to add a flag. Here archgen chose the flags, so the cause lies elsewhere.
     """
-    source = _source_of(problem, call)
+    source = _source_of(finding, call)
     if source:
         # A fatbin does not record the name of its source, and --accept goes by that name.
         name = os.path.basename(source)
-        problem = problem._replace(file=source, unit=name, identity=name)
-    problem = problem._replace(file=display_path(problem.file))
-    if problem.outcome is Outcome.UNKNOWN:
-        return problem
+        finding = finding._replace(file=source, unit=name, identity=name)
+    finding = finding._replace(file=display_path(finding.file))
+    if finding.outcome is Outcome.UNKNOWN:
+        return finding._replace(remedy=(*finding.remedy, Advice.CHECK_THE_RESULT))
 
-    if source is None and problem.identity in DEVICE_LINK_IDENTITIES:
-        cause = "the device link lacks this GPU's target"
-        remedy = "give the link the flags that its objects had"
+    remedy: tuple[Advice, ...]
+    if source is None and finding.identity in DEVICE_LINK_IDENTITIES:
+        why = "the device link lacks this GPU's target"
+        remedy = (Advice.LINK_WITH_THE_SAME_FLAGS,)
     elif source is None:
-        cause = "this code was linked in, but not compiled by this run"
-        remedy = "clean the build, and run it again"
+        why = "this code was linked in, but not compiled by this run"
+        remedy = (Advice.CLEAN_THE_BUILD,)
     elif call.went_round:
-        cause = call.obstacle
-        remedy = (
-            "have the build run plain `nvcc`, as with `make NVCC=nvcc`, "
-            "or configure it afresh under `archgen build`"
-        )
+        why = call.obstacle
+        remedy = (Advice.RUN_PLAIN_NVCC,)
     elif call.kind is CallKind.SINGLE:
-        cause = call.obstacle
-        remedy = "have the project make a -fatbin instead; or list the source in a file for --accept"
+        why = call.obstacle
+        remedy = (Advice.MAKE_A_FAT_BINARY, Advice.ACCEPT)
     elif call.kind is CallKind.CACHED:
-        cause = "the object came from a compiler cache"
-        remedy = "set CCACHE_RECACHE=1 or SCCACHE_RECACHE=1 to see why"
+        why = "the object came from a compiler cache"
+        remedy = (Advice.BYPASS_THE_COMPILER_CACHE,)
     elif call.left_out and call.left_out[gpu_index]:
-        cause = call.left_out[gpu_index]
-        remedy = f"if it does run there, use --widen; {_ACCEPT}" if cause == BELOW_FLOOR else _ACCEPT
-        return problem._replace(reason=cause, remedy=remedy)
+        why = call.left_out[gpu_index]
+        remedy = (Advice.WIDEN, Advice.ACCEPT) if why == BELOW_FLOOR else (Advice.ACCEPT,)
+        return finding._replace(reason=why, remedy=remedy)
     elif call.obstacle:
-        cause = call.obstacle
-        remedy = problem.remedy or "give that call the flags of `archgen flags`"
+        why = call.obstacle
+        remedy = finding.remedy or (Advice.GIVE_THE_PLANS_FLAGS,)
     else:
-        return problem
-    return problem._replace(reason=f"{problem.reason}; {cause}", remedy=remedy)
+        return finding._replace(remedy=finding.remedy or (Advice.CHECK_THE_RESULT,))
+    return finding._replace(reason=f"{finding.reason}; {why}", remedy=remedy)
 
 
-def _source_of(problem: Problem, call: CallRecord) -> str | None:
-    """Return the call's source that has the problem, or None for code that a link took from an object."""
+def _source_of(finding: UnitFinding, call: CallRecord) -> str | None:
+    """Return the call's source that has the finding, or None for code that a link took from an object."""
     if call.kind is not CallKind.LINK:
         if len(call.sources) == 1:
             return call.sources[0]
-        if len(call.sources) == len(call.outputs) and problem.file in call.outputs:
-            return call.sources[call.outputs.index(problem.file)]
+        if len(call.sources) == len(call.outputs) and finding.file in call.outputs:
+            return call.sources[call.outputs.index(finding.file)]
     for source in call.sources:
-        if os.path.basename(source) == problem.identity:
+        if os.path.basename(source) == finding.identity:
             return source
     return None

@@ -10,18 +10,32 @@ import time
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from archgen._model.code import Outcome
-from archgen._model.report import Problem
+from archgen._model.code import Cause, Outcome
+from archgen._model.steps import Advice
 from archgen._steering.call import CallKind, subjects_of
 
 _SUFFIX = ".call"
+
+
+class UnitFinding(NamedTuple):
+    """A finding about one unit or source of a build. It outlives the file, which may be temporary."""
+
+    file: str
+    unit: str
+    identity: str
+    outcome: Outcome
+    cause: Cause
+    reason: str
+    remedy: tuple[Advice, ...] = ()
+    targets: tuple[str, ...] = ()
+    kernels: tuple[str, ...] = ()
 
 
 class GpuResult(NamedTuple):
     """How the output of a call loads on one GPU."""
 
     outcome: Outcome
-    problems: tuple[Problem, ...] = ()
+    findings: tuple[UnitFinding, ...] = ()
 
 
 class CallRecord(NamedTuple):
@@ -86,16 +100,28 @@ def _record_from_json(data: dict[str, Any]) -> CallRecord:
 
 
 def _result_to_json(result: GpuResult) -> list[Any]:
-    return [result.outcome, [problem._asdict() for problem in result.problems]]
+    return [result.outcome, [_finding_to_json(finding) for finding in result.findings]]
 
 
 def _result_from_json(data: list[Any]) -> GpuResult:
-    outcome, problems = data
-    return GpuResult(Outcome(outcome), tuple(_problem_from_json(problem) for problem in problems))
+    outcome, findings = data
+    return GpuResult(Outcome(outcome), tuple(_finding_from_json(finding) for finding in findings))
 
 
-def _problem_from_json(data: dict[str, Any]) -> Problem:
-    return Problem(**_lists_as_tuples(data))._replace(outcome=Outcome(data["outcome"]))
+def _finding_to_json(finding: UnitFinding) -> dict[str, Any]:
+    data = finding._asdict()
+    data["code"] = data.pop("cause")
+    data["remedy"] = " ".join(step.name for step in finding.remedy)
+    return data
+
+
+def _finding_from_json(data: dict[str, Any]) -> UnitFinding:
+    fields = _lists_as_tuples(data)
+    fields["outcome"] = Outcome(fields["outcome"])
+    fields["cause"] = Cause(fields.pop("code"))
+    # Another installation may have written steps that this one does not know.
+    fields["remedy"] = tuple(Advice[name] for name in fields["remedy"].split() if name in Advice.__members__)
+    return UnitFinding(**fields)
 
 
 def _lists_as_tuples(data: dict[str, Any]) -> dict[str, Any]:

@@ -6,42 +6,43 @@ many calls of the stand-in have no output to check.
 
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from archgen._base.phrases import one_line
+from archgen._base.phrases import listed, one_line
 from archgen._catalog.target_lists import named_target
-from archgen._model.code import NATIVE, Cause, Image, Kind, Outcome, Target, worst
+from archgen._model.code import NATIVE, Cause, Image, Kind, Outcome, Role, Target
 from archgen._model.fleet import Fleet, Gpu
-from archgen._model.report import Problem
-from archgen._model.versions import Capability, Release
+from archgen._model.steps import Advice
+from archgen._model.versions import Release
 from archgen._rule import load
 from archgen._steering.call import CallKind, NvccCall
-from archgen._steering.journal import GpuResult
+from archgen._steering.journal import GpuResult, UnitFinding
 from archgen._steering.targets import lto_as_cubin
+
+if TYPE_CHECKING:
+    from archgen._model.facts import FileFacts
+    from archgen._model.findings import Finding
 
 # The identity of a device link's unit: in a file that also holds its objects, and in a file of its own.
 DEVICE_LINK_IDENTITIES = ("(device link)", "link.stub")
 _PTX_HEADER_BYTES = 4096
-_FLEET_THAT_LOADS_NOTHING = Fleet((Gpu("", Capability(2, 0)),))
+_BUILDABLE = (Kind.CUBIN, Kind.PTX, Kind.LTO)
 _IMAGE_KIND_BY_SUFFIX = {".ptx": Kind.PTX, ".cubin": Kind.CUBIN}
 
 
 def judge_files(paths: Sequence[str], fleet: Fleet) -> tuple[GpuResult, ...]:
     """Return a result for each GPU, or none if the files hold no device code."""
-    from archgen._check import check
+    from archgen._binary.survey import read_survey, walk_with_listings
+    from archgen._binary.units.workers import Workers
+    from archgen._check.check import CheckOptions, check_survey, detail_for
 
-    results: list[GpuResult] = []
-    for gpu in check(paths, fleet).report.gpus:
-        problems = tuple(problem for problem in gpu.problems if problem.code != Cause.NO_DEVICE_CODE)
-        files_without_code = len(gpu.problems) - len(problems)
-        if files_without_code == len(paths):
-            return ()
-        outcome = gpu.outcome
-        if files_without_code:  # their outcome hides how well the other files load
-            outcome = worst([Outcome.COMPATIBLE, *(problem.outcome for problem in problems)])
-        results.append(GpuResult(outcome, problems))
-    return tuple(results)
+    survey = read_survey(walk_with_listings(paths), detail_for(fleet, CheckOptions()), Workers())
+    if not any(file.has_code or file.unread for file in survey.files):
+        return ()
+    rows = check_survey(survey, fleet, CheckOptions()).rows
+    return tuple(GpuResult(row.outcome, tuple(_unit_findings(row.findings))) for row in rows)
 
 
 def judge_call(
@@ -80,57 +81,83 @@ def judge_targets(
     results: list[GpuResult] = []
     for gpu in fleet.gpus:
         loaded = load(images, gpu)
-        problems: list[Problem] = []
+        findings: list[UnitFinding] = []
         if loaded.outcome not in NATIVE:
             for subject in call.subjects:
-                problem = _problem(subject, loaded.outcome, loaded.reason, loaded.cause)
-                problems.append(problem._replace(targets=target_names))
-        results.append(GpuResult(loaded.outcome, tuple(problems)))
+                finding = _finding_of_a_source(subject, loaded.outcome, loaded.reason, loaded.cause)
+                findings.append(finding._replace(targets=target_names))
+        results.append(GpuResult(loaded.outcome, tuple(findings)))
     return tuple(results)
 
 
 def unknown_results(path: str, reason: str, fleet: Fleet) -> tuple[GpuResult, ...]:
     """Return a result for each GPU which says that this file could not be judged."""
-    problem = _problem(path, Outcome.UNKNOWN, reason, Cause.NOT_READ)
-    problem = problem._replace(remedy="run `archgen check` on the result")
-    return (GpuResult(Outcome.UNKNOWN, (problem,)),) * len(fleet.gpus)
+    finding = _finding_of_a_source(path, Outcome.UNKNOWN, reason, Cause.NOT_READ)
+    return (GpuResult(Outcome.UNKNOWN, (finding,)),) * len(fleet.gpus)
 
 
 def warnings_of_stubs(paths: Sequence[str], fleet: Fleet) -> tuple[str, ...]:
     """Return a warning for each file with a kernel that some GPU of the fleet gets only as a stub."""
-    from archgen._binary.archives.walk import Walk
-    from archgen._binary.units.workers import with_binary
-    from archgen._check.stubs import stub_warnings
+    from archgen._check.cautions import stub_names
+    from archgen._check.files import judge_file
 
-    warnings: list[str] = []
-    for member in Walk(_existing_files(paths)):
-        warnings += with_binary(lambda binary: list(stub_warnings(binary, fleet.gpus)), None, member)
-    return tuple(one_line(warning) for warning in warnings)
+    gpus_by_stubs: dict[str, list[Gpu]] = {}
+    for file in _facts(paths, kernels=True):
+        for gpu in fleet.gpus:
+            if names := stub_names(judge_file(file, gpu)):
+                gpus_by_stubs.setdefault(names, []).append(gpu)
+    return tuple(
+        one_line(f"on {listed(gpus)}, these kernels are stubs that do nothing or trap: {names}")
+        for names, gpus in gpus_by_stubs.items()
+    )
 
 
 def targets_of_units(paths: Sequence[str]) -> set[frozenset[Target]]:
-    """Return the targets of each unit in these objects."""
-    files = _existing_files(paths)
-    if not files:
-        return set()
-    # On a GPU that loads nothing, every unit is a problem, and a problem lists its unit's targets.
+    """Return the targets of each unit of code in these objects."""
     units: set[frozenset[Target]] = set()
-    for result in judge_files(files, _FLEET_THAT_LOADS_NOTHING):
-        units.update(_known_targets(problem.targets) for problem in result.problems if problem.targets)
+    for file in _facts(paths):
+        has_relocatable = any(group.role is Role.RELOCATABLE for group in file.groups)
+        for group in file.groups:
+            # A device link's unit only repeats the relocatable ones beside it.
+            if group.has_code and group.images and not (group.role is Role.LINK and has_relocatable):
+                units.add(
+                    frozenset(image.target for image in group.images if image.target.kind in _BUILDABLE)
+                )
     return units
 
 
-def _problem(path: str, outcome: Outcome, reason: str, cause: Cause) -> Problem:
+def _facts(paths: Iterable[str], *, kernels: bool = False) -> list["FileFacts"]:
+    from archgen._binary.archives.walk import Walk
+    from archgen._binary.facts import Detail, read_facts
+
+    members = Walk([path for path in paths if os.path.isfile(path)])
+    return [read_facts(member, Detail(kernels=kernels)) for member in members]
+
+
+def _unit_findings(findings: Iterable["Finding"]) -> Iterator[UnitFinding]:
+    """Of a remedy only plain advice is kept: the other steps are flags, and archgen chose those itself."""
+    for finding in findings:
+        of_the_file = UnitFinding(
+            file=str(finding.location),
+            unit="",
+            identity="",
+            outcome=finding.outcome,
+            cause=finding.cause,
+            reason=finding.reason,
+            remedy=tuple(
+                step for step in finding.remedy if isinstance(step, Advice) and step is not Advice.LENIENT
+            ),
+            targets=finding.targets,
+        )
+        if not finding.units:
+            yield of_the_file
+        for unit in finding.units:
+            yield of_the_file._replace(unit=unit.name, identity=unit.identity, kernels=unit.kernels)
+
+
+def _finding_of_a_source(path: str, outcome: Outcome, reason: str, cause: Cause) -> UnitFinding:
     name = os.path.basename(path)
-    return Problem(path, name, outcome, reason, "", code=cause.value, identity=name)
-
-
-def _existing_files(paths: Iterable[str]) -> list[str]:
-    return [path for path in paths if os.path.isfile(path)]
-
-
-def _known_targets(names: Iterable[str]) -> frozenset[Target]:
-    return frozenset(target for name in names if (target := named_target(name)))
+    return UnitFinding(file=path, unit=name, identity=name, outcome=outcome, cause=cause, reason=reason)
 
 
 def _declared_ptx_target(path: str) -> Target | None:

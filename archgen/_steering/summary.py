@@ -5,17 +5,28 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from archgen._base.phrases import counted, listed
-from archgen._catalog.drivers import driver_is_known
 from archgen._check.accepted import Accepted
+from archgen._check.accepted.entries import Subject
+from archgen._check.check import unchecked_floors
+from archgen._model.answer import Answer, combined
 from archgen._model.code import Outcome, badness, worst
+from archgen._model.findings import answer_to_outcomes
 from archgen._model.fleet import Fleet, Gpu, Policy, accepts
 from archgen._model.plan import BuildPlan
-from archgen._model.report import GpuReport, Problem
 from archgen._steering import outputs
 from archgen._steering.call import CallKind
 from archgen._steering.causes import display_path, explained
-from archgen._steering.journal import CallRecord, GpuResult
+from archgen._steering.journal import CallRecord, GpuResult, UnitFinding
 from archgen._steering.run import FinishedBuild
+
+
+class BuiltRow(NamedTuple):
+    """How all that a build compiled loads on one GPU."""
+
+    gpu: Gpu
+    answer: Answer
+    outcome: Outcome
+    findings: tuple[UnitFinding, ...]
 
 
 class BuildSummary(NamedTuple):
@@ -25,7 +36,7 @@ class BuildSummary(NamedTuple):
     exit_code: int  # of the command; negative for a signal
     calls: tuple[CallRecord, ...]  # without probes, and without calls that make only host code
     probes: int  # how many calls only tested the compiler
-    gpus: tuple[GpuReport, ...]
+    rows: tuple[BuiltRow, ...]
     accepted: tuple[str, ...]  # the findings that --accept let pass, as "UNIT on GPU"
     warnings: tuple[str, ...]
 
@@ -35,28 +46,24 @@ class BuildSummary(NamedTuple):
         return any(call.results for call in self.calls if call.kind is not CallKind.CACHED)
 
     @property
-    def refuted(self) -> bool:
-        """Whether some code is known not to serve a GPU. Code that could not be judged does not count."""
-        outcomes = {problem.outcome for gpu in self.gpus for problem in gpu.problems} - {Outcome.UNKNOWN}
-        return not all(accepts(self.plan.fleet.policy, outcome) for outcome in outcomes)
-
-    @property
-    def ok(self) -> bool:
-        return self.exit_code == 0 and self.compiled and all(gpu.ok for gpu in self.gpus)
+    def answer(self) -> Answer:
+        """Whether all that the build made serves the fleet, if the command itself succeeded."""
+        answers = [row.answer for row in self.rows]
+        return combined(answers if self.compiled else [*answers, Answer.UNKNOWN])
 
 
 def summarize(build: FinishedBuild, accepted: Accepted) -> BuildSummary:
-    """Combine the results of a build's calls into a report for each GPU."""
+    """Combine the results of a build's calls into a row for each GPU."""
     fleet = build.plan.fleet
     calls = [record for record in build.records if record.kind not in (CallKind.PROBE, CallKind.HOST)]
     if build.exit_code == 0:
         calls = [_unknown_if_unfinished(call, fleet) for call in calls]
 
-    reports: list[GpuReport] = []
+    rows: list[BuiltRow] = []
     accepted_names: list[str] = []
     for gpu_index, gpu in enumerate(fleet.gpus):
-        report, names = _gpu_report(gpu, _results_on_gpu(calls, gpu_index), fleet.policy, accepted)
-        reports.append(report)
+        row, names = _row(gpu, _results_on_gpu(calls, gpu_index), fleet.policy, accepted)
+        rows.append(row)
         accepted_names += names
 
     warnings: list[str] = []
@@ -67,7 +74,7 @@ def summarize(build: FinishedBuild, accepted: Accepted) -> BuildSummary:
         exit_code=build.exit_code,
         calls=tuple(calls),
         probes=sum(record.kind is CallKind.PROBE for record in build.records),
-        gpus=tuple(reports),
+        rows=tuple(rows),
         accepted=tuple(dict.fromkeys(accepted_names)),
         warnings=tuple(warnings),
     )
@@ -80,48 +87,50 @@ def _unknown_if_unfinished(call: CallRecord, fleet: Fleet) -> CallRecord:
     return call._replace(results=outputs.unknown_results(call.subjects[0], reason, fleet))
 
 
-def _gpu_report(
+def _row(
     gpu: Gpu, results: Iterable[GpuResult], policy: Policy, accepted: Accepted
-) -> tuple[GpuReport, list[str]]:
-    """Return the GPU's report, and the names of the findings that were accepted and so left out of it."""
+) -> tuple[BuiltRow, list[str]]:
+    """Return the GPU's row, and the names of the findings that were accepted and so left out of it."""
     outcomes: set[Outcome] = set()
-    problems: list[Problem] = []
+    findings: list[UnitFinding] = []
     accepted_names: list[str] = []
     for result in results:
-        if not result.problems:
+        if not result.findings:
             outcomes.add(result.outcome)
-        for problem in result.problems:
-            if accepted.covers(gpu, problem):
-                accepted_names.append(f"{problem.unit or problem.file} on {gpu}")
+        for finding in result.findings:
+            if _is_accepted(finding, gpu, accepted):
+                accepted_names.append(f"{finding.unit or finding.file} on {gpu}")
                 outcomes.add(Outcome.PARTIAL)
             else:
-                problems.append(problem)
-                outcomes.add(problem.outcome)
-    report = GpuReport(
-        name=gpu.name,
-        capability=gpu.capability,
-        driver=str(gpu.driver) if gpu.driver else None,
-        outcome=worst(outcomes),
-        ok=bool(outcomes) and all(accepts(policy, outcome) for outcome in outcomes),
-        problems=tuple(problems),
+                findings.append(finding)
+                outcomes.add(finding.outcome)
+    answer = answer_to_outcomes(outcome for outcome in outcomes if not accepts(policy, outcome))
+    row = BuiltRow(
         gpu=gpu,
+        answer=answer if outcomes else Answer.UNKNOWN,
+        outcome=worst(outcomes),
+        findings=tuple(findings),
     )
-    return report, accepted_names
+    return row, accepted_names
+
+
+def _is_accepted(finding: UnitFinding, gpu: Gpu, accepted: Accepted) -> bool:
+    return accepted.covers(Subject(gpu, finding.cause, finding.outcome, finding.file), finding.identity)
 
 
 def _results_on_gpu(calls: Sequence[CallRecord], gpu_index: int) -> Iterator[GpuResult]:
-    """Yield the calls' results on one GPU. Each problem is reported once, under the name of its source."""
-    earlier_problems: list[Problem] = []
+    """Yield the calls' results on one GPU. Each finding is reported once, under the name of its source."""
+    earlier_findings: list[UnitFinding] = []
     for call in _calls_that_count(calls, gpu_index):
         result = call.results[gpu_index]
-        new_problems = tuple(
-            explained(problem, call, gpu_index)
-            for problem in result.problems
-            if not _link_repeats(problem, call, earlier_problems)
+        new_findings = tuple(
+            explained(finding, call, gpu_index)
+            for finding in result.findings
+            if not _link_repeats(finding, call, earlier_findings)
         )
-        earlier_problems += result.problems
-        if new_problems or not result.problems:
-            yield GpuResult(result.outcome, new_problems)
+        earlier_findings += result.findings
+        if new_findings or not result.findings:
+            yield GpuResult(result.outcome, new_findings)
 
 
 def _calls_that_count(calls: Sequence[CallRecord], gpu_index: int) -> list[CallRecord]:
@@ -141,19 +150,19 @@ def _calls_that_count(calls: Sequence[CallRecord], gpu_index: int) -> list[CallR
     ]
 
 
-def _link_repeats(problem: Problem, call: CallRecord, earlier_problems: Sequence[Problem]) -> bool:
-    """Whether the call is a link, and this problem only follows from one that an earlier call had.
+def _link_repeats(finding: UnitFinding, call: CallRecord, earlier_findings: Sequence[UnitFinding]) -> bool:
+    """Whether the call is a link, and this finding only follows from one that an earlier call had.
 
     A link's output holds the sources that were judged before it, and lacks the targets that they lack.
     """
     if call.kind is not CallKind.LINK:
         return False
-    if any(problem.identity == os.path.basename(source) for source in call.sources):
+    if any(finding.identity == os.path.basename(source) for source in call.sources):
         return False  # the link compiled this source itself
-    is_device_link = problem.identity in outputs.DEVICE_LINK_IDENTITIES
-    for earlier in earlier_problems:
-        is_related = is_device_link or problem.identity == earlier.identity
-        if is_related and badness(problem.outcome) <= badness(earlier.outcome):
+    is_device_link = finding.identity in outputs.DEVICE_LINK_IDENTITIES
+    for earlier in earlier_findings:
+        is_related = is_device_link or finding.identity == earlier.identity
+        if is_related and badness(finding.outcome) <= badness(earlier.outcome):
             return True
     return False
 
@@ -178,18 +187,17 @@ def _warnings(
     if any(call.results for call in calls):
         for warning in accepted.stale():
             yield f"{warning}, unless this run did not compile its source"
-        if unchecked_gpus := [gpu for gpu in fleet.gpus if not driver_is_known(gpu)]:
-            yield f"no driver is known for {listed(unchecked_gpus)}, so driver floors were not checked"
+        yield from unchecked_floors(fleet.gpus)
 
 
 def _stale_objects_warning(results: Sequence[GpuResult], fleet: Fleet, accepted: Accepted) -> str | None:
     gpus: list[Gpu] = []
     files: list[str] = []
     for gpu, result in zip(fleet.gpus, results, strict=False):  # there may be no results at all
-        for problem in result.problems:
-            if not accepts(fleet.policy, problem.outcome) and not accepted.covers(gpu, problem):
+        for finding in result.findings:
+            if not accepts(fleet.policy, finding.outcome) and not _is_accepted(finding, gpu, accepted):
                 gpus.append(gpu)
-                files.append(display_path(problem.file))
+                files.append(display_path(finding.file))
     if not files:
         return None
     return (

@@ -17,8 +17,8 @@ with atheris.instrument_imports(include=["archgen"]):
     from archgen._audit import run  # noqa: F401  # imported late otherwise, and so not instrumented
     from archgen._check.inspection import inspect
     from archgen._fleet.sources import fleet_from_names, with_default_driver
-    from archgen._rewrite.editor.session import Job
-    from archgen._rewrite.prune import prune
+    from archgen._rewrite.editor.session import EditSession
+    from archgen._rewrite.prune import DETAIL, prune
 
 FLEET = with_default_driver(fleet_from_names(["T4", "H100"]), "580")
 
@@ -31,7 +31,7 @@ def read(data):
     archgen.audit(path, FLEET)
     inspect([str(path)], kernels=True)
     with suppress(archgen.ArchgenError):
-        prune(Job([str(path)], f"{folder}/output", FLEET, include_nvidia=True))
+        prune(EditSession([str(path)], f"{folder}/output", FLEET, DETAIL, include_nvidia=True))
 
 
 with tempfile.TemporaryDirectory() as folder:

@@ -3,9 +3,9 @@
 import pytest
 
 import archgen
-from archgen._check import check
-from archgen._model.code import OLD_DRIVER, Outcome
-from archgen._model.findings import FOR_AUDIT, LENIENT, Sign
+from archgen._check.check import CheckOptions, check
+from archgen._model.findings import Strictness
+from archgen._render.reports import check_report
 from archgen._rule.hosts import runtime_demands
 from support import CASES, codes, fleet_of, outcomes, write
 from support.fatbins import CUBIN, container, entry
@@ -31,11 +31,6 @@ def checked(folder, files, *gpus, driver=None, **options):
 
 def codes_of(report):
     return [problem.code for gpu in report.gpus for problem in gpu.problems]
-
-
-@pytest.mark.parametrize("cause", OLD_DRIVER, ids=str)
-def test_only_a_sibling_that_serves_makes_lenient_excuse_an_old_driver(cause):
-    assert [sign for sign in (None, *Sign) if LENIENT.excuses(sign, cause, Outcome.FAILS)] == [Sign.SIBLING]
 
 
 def test_lenient_does_not_excuse_an_old_driver_for_a_variant_in_nvidia_s_library(tmp_path):
@@ -242,15 +237,16 @@ def test_every_unit_of_a_finding_is_reported(tmp_path):
 )
 def test_the_common_unit_that_fares_best_decides_for_nvidia_s_library(tmp_path, units, found):
     files = write(tmp_path, {"libcublas.so.12": library(*units)})
-    result = check([str(files)], fleet_of("H100", driver="535"), leniency=FOR_AUDIT)
-    assert set(codes_of(result.report)) == found
+    result = check([str(files)], fleet_of("H100", driver="535"), CheckOptions(Strictness.OTHERS_CODE))
+    assert set(codes_of(check_report(result))) == found
 
 
 @pytest.mark.parametrize("units", [("sm_80",), ()], ids=["beside a section's", "alone"])
 def test_embedded_code_speaks_for_nvidia_s_library_only_when_it_has_no_other(tmp_path, units):
     embedded = container(COMMON if units else "sm_80")
     write(tmp_path, {"libcublas.so.13": library(*units, data=embedded)})
-    report = check([str(tmp_path)], fleet_of("H100"), leniency=FOR_AUDIT).report
+    report = check([str(tmp_path)], fleet_of("H100"), CheckOptions(Strictness.OTHERS_CODE))
+    report = check_report(report)
     assert (report.ok, codes_of(report)) == (False, ["no-image"])
 
 

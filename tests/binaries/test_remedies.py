@@ -1,20 +1,39 @@
 """A remedy is a claim: doing what it says must make the finding pass."""
 
 import re
+from typing import NamedTuple
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from archgen._binary.survey import survey_of_one
 from archgen._catalog.toolkits import known_toolkit, releases
-from archgen._check.remedies import Case, remedy
+from archgen._check.check import CheckOptions, check_survey
 from archgen._model.code import NATIVE, Image, Kind, numbered_target
-from archgen._model.fleet import Policy
-from archgen._model.versions import parse_driver, parse_release
+from archgen._model.facts import FileFacts, UnitFacts, UnitGroup
+from archgen._model.fleet import Fleet, Gpu
+from archgen._model.location import Location
+from archgen._model.versions import Release, parse_driver, parse_release
+from archgen._render.reports import check_report
 from archgen._rule import load
 from support import fleet_of, write
 from support.cuda import compile_object
 from support.fatbins import container
+
+
+class Case(NamedTuple):
+    images: tuple[Image, ...]
+    gpu: Gpu
+    toolkit: Release
+
+
+def remedy(case):
+    """What `check` advises for one unit with these images; nothing if it loads natively."""
+    group = UnitGroup(case.images, units=(UnitFacts(0, "k.cu"),), image_bytes=(1,) * len(case.images))
+    survey = survey_of_one(FileFacts(Location.of("k.so"), groups=(group,)))
+    (report,) = check_report(check_survey(survey, Fleet((case.gpu,)), CheckOptions())).gpus
+    return report.problems[0].remedy if report.problems else ""
 
 
 def case(targets, cuda, gpu, driver=None, zstd=False):
@@ -24,7 +43,7 @@ def case(targets, cuda, gpu, driver=None, zstd=False):
         Image(numbered_target(kinds[kind], number), release, zstd)
         for kind, number in (each.split("_") for each in targets.split())
     )
-    return Case(images, row, Policy(), load(images, row), release, editable=True)
+    return Case(images, row, release)
 
 
 @pytest.mark.parametrize(
@@ -44,7 +63,8 @@ def case(targets, cuda, gpu, driver=None, zstd=False):
     ],
 )
 def test_what_it_says(given_case, said, unsaid):
-    assert (said in remedy(given_case), unsaid in remedy(given_case)) == (True, False), remedy(given_case)
+    assert said in remedy(given_case)
+    assert unsaid not in remedy(given_case)
 
 
 def followed(step, before):
@@ -71,7 +91,7 @@ def followed(step, before):
             assert target in known_toolkit(release).cubins
             yield [*(() if spans else images), Image(target, release, zstd)], gpu
     else:
-        assert re.match("run `archgen repair`|it is written for|no known toolkit", step), step
+        assert re.match("run `archgen repair`|it is written for|no known CUDA release", step), step
 
 
 @settings(max_examples=400)
@@ -112,7 +132,7 @@ def test_following_any_printed_remedy_cures_the_finding(data):
         data.draw(st.sampled_from([None, "470", "535", "550", "570", "580", "595"])),
         zstd=release >= (12, 8) and data.draw(st.booleans()),
     )
-    for step in remedy(before).split("; or ") if before.answer.outcome not in NATIVE else ():
+    for step in filter(None, remedy(before).split("; or ")):
         for images, gpu in followed(step, before):
             assert load(images, gpu).outcome in NATIVE, step
 

@@ -7,7 +7,7 @@ import pytest
 from archgen._binary.archives import zip_writer
 from archgen._binary.formats.source import BytesSource
 from archgen._rewrite.editor.confirm import confirm
-from archgen._rewrite.editor.edit import Change, LeftAloneError
+from archgen._rewrite.editor.edit import CannotEditError, Change
 from archgen._rewrite.editor.splices import Splice, chunks_of, spliced
 from support import fleet_of, write
 from support.edits import dropping, opened
@@ -43,7 +43,7 @@ def test_a_wrong_copy_is_not_confirmed(tmp_path, before, drop, cured, after, mes
     _, binary = opened(write(tmp_path, {"k.fatbin": container(before)}) / "k.fatbin")
     (unit,) = binary.units
     edit = {unit: Change(dropping(unit, drop), cures=frozenset(H100.gpus if cured else ()))}
-    with pytest.raises(LeftAloneError, match=message):
+    with pytest.raises(CannotEditError, match=message):
         confirm(binary, edit, BytesSource(after), H100)
 
 
@@ -58,7 +58,7 @@ def test_a_wrong_copy_is_not_confirmed(tmp_path, before, drop, cured, after, mes
 def test_a_copy_in_which_something_else_changed_is_not_confirmed(tmp_path, changed, message):
     parts = {"name": "libk.so", "data": container("sm_90")}
     _, binary = opened(write(tmp_path, {"k.so": library("sm_90", **parts)}) / "k.so")
-    with pytest.raises(LeftAloneError, match=message):
+    with pytest.raises(CannotEditError, match=message):
         confirm(binary, {}, BytesSource(library("sm_90", **parts | changed)), H100)
 
 
@@ -127,5 +127,5 @@ def test_splices_may_touch_and_may_not_overlap():
     source = BytesSource(b"abcdef")
     new = [BytesSource(b"-")]
     assert b"".join(chunks_of(spliced(source, [Splice(3, 5, new), Splice(1, 3)]))) == b"a-f"
-    with pytest.raises(LeftAloneError, match="overlap"):
+    with pytest.raises(CannotEditError, match="overlap"):
         spliced(source, [Splice(2, 5, new), Splice(1, 3)])

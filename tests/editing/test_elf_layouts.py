@@ -7,7 +7,7 @@ import pytest
 
 from archgen._binary.formats.elf import Elf
 from archgen._binary.formats.source import BytesSource
-from archgen._rewrite.editor.edit import Change, LeftAloneError
+from archgen._rewrite.editor.edit import CannotEditError, Change
 from archgen._rewrite.editor.hosts import edited
 from archgen._rewrite.editor.splices import chunks_of
 from support import run, units_in, write
@@ -237,7 +237,7 @@ def test_members_of_an_inner_archive_stay_in_place(objects, tmp_path):
 
 def test_a_container_that_cannot_move_is_not_grown(objects):
     source, binary = opened(linked(objects, "library", "one named two"))
-    with pytest.raises(LeftAloneError, match="referred to by more than its wrapper"):
+    with pytest.raises(CannotEditError, match="referred to by more than its wrapper"):
         edited(source, binary, {binary.units[1]: Change(add=(SM_90,))})
 
 

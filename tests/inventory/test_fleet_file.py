@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import archgen
-from archgen._fleet.file import FILE_KEYS, ROW_KEYS, Settings
+from archgen._fleet.file import FILE_KEYS, ROW_KEYS, FleetSettings
 from archgen._fleet.hosts import count_hosts, expand, fold
-from archgen._fleet.scan.update import Kept
+from archgen._fleet.scan.update import KeptParts
 from archgen._model.fleet import POLICY_CHOICES, Gpu, Policy
 from archgen._model.versions import Capability, parse_driver
 from archgen._render.fleet_text import fleet_text
@@ -145,7 +145,7 @@ def test_scrambled_files_load_or_give_an_error_with_a_place(load, text):
 def test_any_name_survives_writing(load, name):
     gpu = Gpu(f"{name} x", Capability(8, 0), 3, ("a[1-2]", "b"), parse_driver("550.90"))
     aliases = {} if name == "<<" else {name: "T4"}
-    (loaded,) = load(fleet_text([gpu], Kept(Settings(policy={}, aliases=aliases)))).gpus
+    (loaded,) = load(fleet_text([gpu], KeptParts(FleetSettings(policy={}, aliases=aliases)))).gpus
     assert loaded._replace(place="") == gpu._replace(hosts=("a[1-2],b",))
 
 

@@ -213,7 +213,7 @@ def test_which_units_decide_beside_a_device_link(units, deciding, late):
     result = loading(units, fleet_of("A10").gpus[0])
     outcomes = " ".join(result.loads[unit].outcome if unit in result.loads else "-" for unit in units)
     assert outcomes == deciding
-    assert result.late == late
+    assert result.links_at_load == late
 
 
 def test_a_device_link_that_is_too_new_for_the_driver_fails_whatever_it_linked():

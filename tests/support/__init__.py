@@ -52,7 +52,7 @@ def write(folder, files):
 
 
 def units_in(path):
-    return [unit for member in Walk([str(path)]) for unit in read(member, lambda entry: True).units]
+    return [unit for member in Walk([str(path)]) for unit in read(member).units]
 
 
 def targets_in(path):

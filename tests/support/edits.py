@@ -2,10 +2,11 @@
 
 from archgen._binary.archives.walk import Walk
 from archgen._binary.formats.source import BytesSource
+from archgen._binary.units.editable import why_not_editable
 from archgen._binary.units.reader import read
 from archgen._model.code import Image, Kind, numbered_target
 from archgen._rewrite.editor.edit import Addition, Change
-from archgen._rewrite.editor.hosts import edited, why_fixed_in_size
+from archgen._rewrite.editor.hosts import edited
 from archgen._rewrite.editor.splices import chunks_of
 from support.fatbins import entry
 
@@ -24,10 +25,10 @@ def dropping(unit, targets):
 def apply(path, drop="", grow=False):
     """To each unit; only those that can grow are given sm_90."""
     source, binary = opened(path)
-    fixed = why_fixed_in_size(binary)
-    edit = {
-        unit: Change(dropping(unit, drop), (SM_90,) * (grow and unit not in fixed)) for unit in binary.units
-    }
+    edit = {}
+    for unit in binary.units:
+        grows = grow and not why_not_editable(binary, growing=unit)
+        edit[unit] = Change(drop=dropping(unit, drop), add=(SM_90,) if grows else ())
     pieces, why_as_long = edited(source, binary, edit)
     copy = path.with_name(f"edited-{path.name}")
     copy.write_bytes(b"".join(chunks_of(pieces)))

@@ -22,7 +22,7 @@ def old_container(targets):
 
 
 @cache
-def library(*units, name="", links=(), data=b"", note=b"", cpu="x86_64"):
+def library(*units, name="", links=(), data=b"", note=b"", cpu="x86_64", exports=()):
     """A real shared library. Each unit is a list of targets or a container; `data` goes into .rodata."""
     code = b"".join(container(each) if isinstance(each, str) else each for each in units)
     with tempfile.TemporaryDirectory() as scratch:
@@ -35,6 +35,7 @@ def library(*units, name="", links=(), data=b"", note=b"", cpu="x86_64"):
             if content:
                 (folder / section).write_bytes(content)
                 lines.append(f'.section {section},"a",@progbits\n.balign 8\n.incbin "{section}"')
+        lines += (f".data\n.globl {symbol}\n{symbol}: .byte 0" for symbol in exports)
         for needed in links:
             (folder / needed).write_bytes(library(name=needed))
         (folder / "x.s").write_text("\n".join(lines) + "\n")
@@ -45,6 +46,23 @@ def library(*units, name="", links=(), data=b"", note=b"", cpu="x86_64"):
         run("gcc", "-shared", "-nostdlib", "x.s", *options, "-o", "x", cwd=folder)
         built = (folder / "x").read_bytes()
     return built[:18] + {"x86_64": b"\x3e\0", "aarch64": b"\xb7\0"}[cpu] + built[20:]
+
+
+def nvidias(*units, **options):
+    """A library that exports what NVIDIA's do, so that it is taken for one if it also has such a name."""
+    products = (
+        "cublas",
+        "cudnn",
+        "cufft",
+        "cuFile",
+        "cupti",
+        "curand",
+        "cusparse",
+        "cusparseLt",
+        "nccl",
+        "nvjpeg",
+    )
+    return library(*units, exports=tuple(f"{product}Create" for product in products), **options)
 
 
 def record_of(files):

@@ -11,9 +11,9 @@ from archgen._audit.fetching.platforms import Platform
 from archgen._base.errors import ArchgenError
 from archgen._base.phrases import shortened
 from archgen._base.text import read_text
-from archgen._binary.archives.walk import Unread
-from archgen._model.audit import Package
 from archgen._model.code import Cause
+from archgen._model.facts import Package, Unread
+from archgen._model.steps import Advice
 
 _MAX_MIB = 16
 _MAX_INCLUDE_DEPTH = 20
@@ -43,10 +43,7 @@ class RequirementSet:
 
     def set_aside(self, name: str, why: str) -> None:
         """Record that a package has no wheel to audit."""
-        remedy = (
-            "check its name and version; if it comes only as source, build it under `archgen build` and audit"
-            " the wheel, or accept it if it has no CUDA code"
-        )
+        remedy = (Advice.AUDIT_A_BUILT_WHEEL,)
         self.unfetched.append((Package(name), Unread(f"was not audited: {why}", Cause.NO_WHEEL, remedy)))
 
 

@@ -21,8 +21,7 @@ from archgen._base.errors import ArchgenError, CannotTellError
 from archgen._base.files import cache_folder, writing
 from archgen._base.phrases import shortened
 from archgen._base.temporary import scratch_folder
-from archgen._binary.archives.walk import Unread
-from archgen._model.audit import Package
+from archgen._model.facts import Package, Unread
 
 Tell = Callable[[str], None]  # shows the user a line of progress
 

@@ -14,7 +14,7 @@ _MARKS_OF_A_SYSTEM = ("etc/os-release", "usr/lib/os-release", "etc/passwd")
 _KERNEL_FOLDERS = ("/proc", "/sys", "/dev")
 
 
-class Found(NamedTuple):
+class FoundPath(NamedTuple):
     """A file, a container image's folder, or a path that cannot be read."""
 
     name: str  # spelled by way of the path that the user gave
@@ -32,7 +32,7 @@ class _Pending(NamedTuple):
     in_root: bool
 
 
-def files_under(top: str, skip: Callable[[str], bool]) -> Iterator[Found]:
+def files_under(top: str, skip: Callable[[str], bool]) -> Iterator[FoundPath]:
     """Yield the files under `top`, except those for which `skip` is true.
 
     Links come last, so that a library is first found by its real name. A container image's folder is
@@ -48,20 +48,20 @@ def files_under(top: str, skip: Callable[[str], bool]) -> Iterator[Found]:
         try:
             status = os.lstat(path) if in_root else os.stat(path)
             if stat.S_ISREG(status.st_mode):
-                yield Found(name, path, status)
+                yield FoundPath(name, path, status)
             elif stat.S_ISDIR(status.st_mode) and (status.st_dev, status.st_ino) not in visited_folders:
                 visited_folders.add((status.st_dev, status.st_ino))
                 entries = sorted(os.scandir(path), key=lambda entry: entry.name)
                 names = {entry.name for entry in entries}
                 if _is_image(path, names):
-                    yield Found(name, path, status)
+                    yield FoundPath(name, path, status)
                     entries = [entry for entry in entries if not may_be_an_image_part(entry.name)]
                 in_root = in_root or ("usr" in names and _is_root(path))
                 child_links, other_children = _children(name, entries, in_root)
                 links += child_links
                 stack += reversed(other_children)
         except OSError as error:
-            yield Found(name, path, error, in_root)
+            yield FoundPath(name, path, error, in_root)
 
 
 def real_path(path: str) -> str:

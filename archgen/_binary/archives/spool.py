@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
-from archgen._base.errors import CannotTellError
+from archgen._base.errors import ArchgenError
 from archgen._base.temporary import scratch_folder
 from archgen._binary.archives.items import MAX_MEMBER
 from archgen._binary.formats.compression import zstd_module
@@ -37,7 +37,7 @@ class Spool(FileSource):
         except OSError as error:
             hint = "make room there, or set TMPDIR to a folder that has it"
             fact = f"cannot write a temporary file: {error.strerror}"
-            raise CannotTellError(fact, place=tempfile.gettempdir(), hint=hint) from None
+            raise ArchgenError(fact, place=tempfile.gettempdir(), hint=hint) from None
         super().__init__(path)
 
 
@@ -70,14 +70,14 @@ class Streamed(Source):
         return self.spool().read(offset, count)
 
 
-def lasting(source: Source) -> Source:
+def detached(source: Source) -> Source:
     """A source of the same bytes that another process can read, even after the archive's reader moves on."""
     return source.spool() if isinstance(source, Streamed) else source
 
 
 def seekable(source: Source) -> Source:
     """A source of the same bytes that is quick to read in any order, and from any thread."""
-    source = lasting(source)
+    source = detached(source)
     if source.seeks_cheaply:
         return source
     spool = Spool(source.chunks(0, source.size))

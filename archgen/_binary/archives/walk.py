@@ -11,15 +11,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from archgen._base.errors import ArchgenError
-from archgen._base.phrases import listed, one_line
-from archgen._binary.archives.folders import Found, files_under, real_path, resolve
+from archgen._binary.archives.folders import FoundPath, files_under, real_path, resolve
 from archgen._binary.archives.items import MAX_NESTING, Item, is_conda
 from archgen._binary.formats.sniff import BINARIES, COMPRESSED, Form, sniff
 from archgen._binary.formats.source import DamageError, FileSource, Source
 from archgen._model.code import Cause
 from archgen._model.facts import Unread
-from archgen._model.steps import Advice, Unpack
 from archgen._model.location import Location
+from archgen._model.steps import Advice, Unpack
 
 if TYPE_CHECKING:
     from archgen._binary.archives.images import ContainerImage
@@ -96,13 +95,13 @@ class Walk:
                         first_names[inode] = file.name
                     yield member._replace(is_outside_the_paths=self._is_outside_the_paths(file))
 
-    def _is_outside_the_paths(self, file: Found) -> bool:
+    def _is_outside_the_paths(self, file: FoundPath) -> bool:
         if file.path == file.name:
             return False  # no link was followed
         real = Path(real_path(file.name))
         return self._real_paths.isdisjoint((real, *real.parents))
 
-    def _on_disk(self, file: Found, named: bool) -> Iterator[Member]:
+    def _on_disk(self, file: FoundPath, named: bool) -> Iterator[Member]:
         location = Location.of(file.name)
         if isinstance(file.status, OSError):
             is_missing = isinstance(file.status, FileNotFoundError) or os.path.islink(file.path)
@@ -198,7 +197,9 @@ class Walk:
                 continue
             elif path in hard_links and is_ignored(target) and not is_ignored(path):
                 fact = f"its bytes are stored under the name {target}, which --ignore passes over"
-                yield Member(container.inside(path), Unread(fact, Cause.NOT_READ, (Advice.IGNORE_BOTH_NAMES,)))
+                yield Member(
+                    container.inside(path), Unread(fact, Cause.NOT_READ, (Advice.IGNORE_BOTH_NAMES,))
+                )
             elif target not in important_files:
                 self.dangling_links.append(str(container.inside(path)))
 
@@ -217,9 +218,9 @@ def _guarded(location: Location, members: Callable[[], Iterator[Member]]) -> Ite
 def _lasting(source: Source) -> Source:
     if source.seeks_cheaply:
         return source
-    from archgen._binary.archives.spool import lasting
+    from archgen._binary.archives.spool import detached
 
-    return lasting(source)
+    return detached(source)
 
 
 def looks_like_a_binary(name: str) -> bool:

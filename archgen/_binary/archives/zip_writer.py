@@ -9,7 +9,7 @@ from functools import partial
 from typing import BinaryIO
 
 from archgen._binary.archives.records import restamped, stamp_of
-from archgen._binary.archives.spool import Spool, lasting
+from archgen._binary.archives.spool import Spool, detached
 from archgen._binary.archives.zips import UTF8_NAME, Archive
 from archgen._binary.formats.source import BytesSource, DamageError, Source, crc_of
 
@@ -85,7 +85,7 @@ def verify_zip(source: Source, threads: int) -> None:
 
     def verify(member: zipfile.ZipInfo) -> None:
         try:
-            lasting(archive.open(member)).verify()
+            detached(archive.open(member)).verify()
         except DamageError as error:
             raise DamageError(f"{member.filename}: {error.fact}") from None
 

@@ -1,12 +1,16 @@
 """Windows files: PE images (`.dll`, `.pyd`, `.exe`) and the COFF objects in a `.lib`."""
 
 import struct
+from collections.abc import Iterator
 
 from archgen._binary.formats.layout import Layout, Section
 from archgen._binary.formats.source import Source, c_string
+from archgen._model.facts import FileKind
 
 _HEADER = struct.Struct("<2xH4xIIH2x")  # section count, symbol table, symbol count, optional header's size
 _IMPORT = struct.Struct("<12xI4x")  # the address of a DLL's name
+_EXPORTS = struct.Struct("<24xI4xI4x")  # how many names there are, and the address of their table
+_U16 = struct.Struct("<H")
 _BIG_HEADER = struct.Struct("<44xIII")  # of an object from `cl /bigobj`
 _SECTION = struct.Struct("<8sIIII16x")
 _U32 = struct.Struct("<I")
@@ -18,6 +22,9 @@ _BIG_MAGIC = b"\0\0\xff\xff\2\0"
 _MAX_NAME = 256
 _PE_POINTER_AT = 60  # in the DOS header
 _IMAGE_BASE_AT = 24  # in the optional header
+_FLAGS_AT = 18  # in the COFF header
+_IS_DLL = 0x2000
+_EXPORTS_AT = 112  # in the optional header
 _IMPORTS_AT = 120  # in the optional header
 _MAX_IMPORTS = 4096
 
@@ -59,7 +66,12 @@ class Coff(Layout):
 
         self._image_base: int = 0
         self._imports_address: int = 0
+        self._exports_address: int = 0
+        self._kind = FileKind.LINK_INPUT
         if is_pe:
+            (flags,) = source.unpack(_U16, header_at + _FLAGS_AT, "the PE header")
+            self._kind = FileKind.LIBRARY if flags & _IS_DLL else FileKind.PROGRAM
+            (self._exports_address,) = source.unpack(_U32, optional_at + _EXPORTS_AT, "the PE header")
             (self._image_base,) = source.unpack(_U64, optional_at + _IMAGE_BASE_AT, "the PE header")
             (self._imports_address,) = source.unpack(_U32, optional_at + _IMPORTS_AT, "the PE header")
 
@@ -74,6 +86,21 @@ class Coff(Layout):
                 source.require(offset, file_size, f"section {name}")
                 size = min(file_size, memory_size) if is_pe else file_size
                 self.sections.append(Section(name, offset, size, address=self._image_base + address))
+
+    def kind(self) -> FileKind:
+        return self._kind
+
+    def exports(self) -> Iterator[str]:
+        directory_at = self._file_offset(self._exports_address) if self._exports_address else None
+        if directory_at is None:
+            return
+        name_count, table_address = self.source.unpack(_EXPORTS, directory_at, "the export table")
+        table_at = self._file_offset(table_address)
+        if table_at is None:
+            return
+        for (name_address,) in self.source.table(_U32, table_at, name_count * _U32.size):
+            if name_at := self._file_offset(name_address):
+                yield c_string(self.source.peek(name_at, _MAX_NAME))
 
     def libraries(self) -> list[str]:
         table_at = self._file_offset(self._imports_address) if self._imports_address else None

@@ -31,7 +31,11 @@ def why_not_editable(binary: Binary, growing: Unit | None = None) -> Obstacle | 
 def why_not_resizable(binary: Binary, host: Host) -> str:
     """Why this host must keep its length. Pruning then leaves zeros in the place of what it takes out."""
     archive = binary.member.content
-    if binary.form is Form.AR and isinstance(archive, Source) and (reason := _why_archive_is_rigid(archive, host)):
+    if (
+        binary.form is Form.AR
+        and isinstance(archive, Source)
+        and (reason := _why_archive_is_rigid(archive, host))
+    ):
         return reason
     if host.form is Form.FATBIN:
         return ""

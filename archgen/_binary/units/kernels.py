@@ -10,7 +10,7 @@ from archgen._binary.formats.fatbin import Entry
 from archgen._binary.formats.machine_code import Body, body_of
 from archgen._binary.units.unit import Unit
 from archgen._model.code import Kind, Target
-from archgen._model.report import Kernel
+from archgen._model.facts import Kernel
 
 _BYTES_AHEAD = 64 << 20  # how much may be decompressed before the caller asks for it
 

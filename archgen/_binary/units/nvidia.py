@@ -1,4 +1,4 @@
-"""Whether a file is one of NVIDIA's libraries. Its name says which one it may be, and its exports settle it."""
+"""Whether a file is one of NVIDIA's libraries. Its name says which it may be, and its exports settle it."""
 
 import re
 from collections.abc import Iterable

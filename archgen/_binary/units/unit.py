@@ -7,9 +7,9 @@ from typing import Final, NamedTuple
 from archgen._binary.formats.compression import unpack
 from archgen._binary.formats.cubin import Cubin
 from archgen._binary.formats.elf import Elf
-from archgen._binary.formats.references import References
 from archgen._binary.formats.fatbin import Container, Entry
 from archgen._binary.formats.layout import Layout
+from archgen._binary.formats.references import References
 from archgen._binary.formats.sniff import Form
 from archgen._binary.formats.source import Source
 from archgen._model import ptx

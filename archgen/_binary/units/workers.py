@@ -9,9 +9,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from archgen._base.errors import CannotTellError
-from archgen._binary.archives.walk import Member, Unread
-from archgen._binary.formats.source import DamageError
-from archgen._binary.units.reader import Binary, Dating, read
+from archgen._binary.archives.walk import Member
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
@@ -57,7 +55,9 @@ def _drained(members: list[Member]) -> Iterator[Member]:
         yield members.pop()
 
 
-def _in_parallel(members: Iterator[Member], examine: Callable[[Member], _T], workers: Workers) -> Iterator[_T]:
+def _in_parallel(
+    members: Iterator[Member], examine: Callable[[Member], _T], workers: Workers
+) -> Iterator[_T]:
     from concurrent.futures import FIRST_COMPLETED, wait
 
     worker_count = min(_MOST_WORKERS, core_count())
@@ -66,7 +66,7 @@ def _in_parallel(members: Iterator[Member], examine: Callable[[Member], _T], wor
     done = total = 0
 
     def finished_results(most_running: int) -> Iterator[_T]:
-        """Wait until no more than so many batches are running, and give the results that are next in order."""
+        """Wait until at most so many batches are running, and give the results that are next in order."""
         nonlocal done
         while len(running) > most_running:
             for future in wait(running, return_when=FIRST_COMPLETED).done:

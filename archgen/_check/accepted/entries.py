@@ -9,13 +9,24 @@ from typing import NamedTuple
 from archgen._base.phrases import listed
 from archgen._catalog.gpus import find
 from archgen._catalog.libraries import base_name, lasting_name
-from archgen._model.code import Outcome, badness
+from archgen._model.code import Cause, Outcome, badness
 from archgen._model.facts import UnitFacts
 from archgen._model.findings import Finding
 from archgen._model.fleet import Gpu, in_range
 from archgen._model.versions import capability_in
 
 _log = logging.getLogger(__name__)
+
+
+class Subject(NamedTuple):
+    """All of a finding that an entry can speak of, except its units."""
+
+    gpu: Gpu
+    cause: Cause
+    outcome: Outcome
+    path: str
+    package: str = ""
+    whole: bool = False
 
 
 class AcceptedEntry(NamedTuple):
@@ -36,14 +47,14 @@ class AcceptedEntry(NamedTuple):
     def subject(self) -> str:
         return listed(filter(None, (self.package, *self.files, *self.units, self.code)), 3)
 
-    def covers_all_but_units(self, finding: Finding, package: str, whole: bool) -> bool:
-        if self.code not in ("", finding.cause) or (whole and self.extent == "part"):
+    def covers_all_but_units(self, subject: Subject) -> bool:
+        if self.code not in ("", subject.cause) or (subject.whole and self.extent == "part"):
             return False
         return (
-            self._covers_outcome(finding.outcome)
-            and self._covers_package(package)
-            and self._covers_file(str(finding.location))
-            and self._covers_gpu(finding.gpu)
+            self._covers_outcome(subject.outcome)
+            and self._covers_package(subject.package)
+            and self._covers_file(subject.path)
+            and self._covers_gpu(subject.gpu)
         )
 
     def covers_unit(self, identity: str) -> bool:
@@ -87,20 +98,27 @@ class Accepted:
         kept: list[Finding] = []
         accepted: list[Finding] = []
         for finding in findings:
-            entries = [entry for entry in self.entries if entry.covers_all_but_units(finding, package, whole)]
+            subject = Subject(
+                finding.gpu, finding.cause, finding.outcome, str(finding.location), package, whole
+            )
+            entries = self._entries_for(subject)
             if not entries:
                 kept.append(finding)
             elif not finding.units:
-                (accepted if self._covers(entries, finding, "") else kept).append(finding)
+                side = accepted if self._covers(entries, subject, "") else kept
+                side.append(finding)
             else:
                 units: dict[bool, list[UnitFacts]] = {False: [], True: []}
                 for unit in finding.units:
-                    units[self._covers(entries, finding, unit.identity)].append(unit)
+                    units[self._covers(entries, subject, unit.identity)].append(unit)
                 if units[False]:
                     kept.append(finding._replace(units=tuple(units[False])))
                 if units[True]:
                     accepted.append(finding._replace(units=tuple(units[True])))
         return kept, accepted
+
+    def covers(self, subject: Subject, identity: str) -> bool:
+        return self._covers(self._entries_for(subject), subject, identity)
 
     def used(self) -> list[AcceptedEntry]:
         return [entry for entry in self.entries if entry in self._used]
@@ -112,10 +130,15 @@ class Accepted:
             if entry not in self._used
         ]
 
-    def _covers(self, entries: Sequence[AcceptedEntry], finding: Finding, identity: str) -> bool:
+    def _entries_for(self, subject: Subject) -> list[AcceptedEntry]:
+        return [entry for entry in self.entries if entry.covers_all_but_units(subject)]
+
+    def _covers(self, entries: Sequence[AcceptedEntry], subject: Subject, identity: str) -> bool:
         covering = [entry for entry in entries if entry.covers_unit(identity)]
         for entry in covering:
-            _log.info("%s on %s: %s accepted by %s", finding.location, finding.gpu, identity or "it is", entry.place)
+            _log.info(
+                "%s on %s: %s accepted by %s", subject.path, subject.gpu, identity or "it is", entry.place
+            )
         self._used.update(covering)
         return bool(covering)
 

@@ -28,12 +28,14 @@ def entries_for_check(result: CheckResult) -> list[AcceptedEntry]:
         file = lasting_name(str(finding.location).rstrip("/"))
         entry = AcceptedEntry(files=(file,), code=finding.cause.value, outcome=finding.outcome)
         identities.setdefault((entry, finding.gpu), set()).update(unit.identity for unit in finding.units)
-    return _merged((entry._replace(units=tuple(sorted(units))), gpu) for (entry, gpu), units in identities.items())
+    return _merged(
+        (entry._replace(units=tuple(sorted(units))), gpu) for (entry, gpu), units in identities.items()
+    )
 
 
 def entries_for_audit(result: AuditResult) -> list[AcceptedEntry]:
     """By package and library: the units of other people's code change with every release."""
-    entries = []
+    entries: list[tuple[AcceptedEntry, Gpu]] = []
     for row in result.rows:
         for package in row.packages:
             failing = [cause for cause in package.causes if cause.answer is not Answer.YES]

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from archgen._base.phrases import counted, listed
 from archgen._model.code import Outcome
 from archgen._model.evidence import DoctorFinding
-from archgen._model.report import Check, Problem
+from archgen._model.findings import Finding
+from archgen._model.results import CheckResult
 
 _MOST_FILES = 5
 _KINDS_AND_TITLES = {
@@ -22,35 +23,32 @@ class FileDiagnosis(NamedTuple):
     doubts: tuple[str, ...]  # what could not be judged, and why
 
 
-def diagnose_files(check: Check) -> FileDiagnosis:
+def diagnose_files(result: CheckResult) -> FileDiagnosis:
     """Sum up a check: one finding for all code that fails to load, and one for all that needs JIT."""
-    doubts = []
-    for report in check.report.gpus:
-        for problem in report.problems:
-            if problem.outcome is Outcome.UNKNOWN:
-                doubts.append(f"{problem.file}: {problem.reason}")
-    return FileDiagnosis(findings=tuple(_findings(check)), doubts=tuple(doubts))
+    unknown = [finding for finding in result.findings if finding.outcome is Outcome.UNKNOWN]
+    doubts = tuple(f"{finding.location}: {finding.reason}" for finding in unknown)
+    return FileDiagnosis(findings=tuple(_doctor_findings(result)), doubts=doubts)
 
 
-def _findings(check: Check) -> Iterator[DoctorFinding]:
+def _doctor_findings(result: CheckResult) -> Iterator[DoctorFinding]:
     for outcome, (kind, title) in _KINDS_AND_TITLES.items():
-        evidence = []
-        remedies = []
-        for place, problems in _problems_by_place(check, outcome).items():
-            targets = listed([" ".join(problem.targets) for problem in problems], 2)
-            evidence.append(f"{place}: {counted(len(problems), 'unit')} with {targets}; {problems[0].reason}")
-            remedies += [problem.remedy for problem in problems]
+        findings = [finding for finding in result.findings if finding.outcome is outcome]
+        by_place: dict[str, list[Finding]] = {}
+        for finding in findings:
+            by_place.setdefault(f"{finding.location}, on {finding.gpu}", []).append(finding)
+        evidence = [f"{place}: {_description(its_findings)}" for place, its_findings in by_place.items()]
         if len(evidence) > _MOST_FILES:
             evidence = [*evidence[:_MOST_FILES], f"and {len(evidence) - _MOST_FILES:,} more"]
         if evidence:
-            yield DoctorFinding(kind=kind, title=title, evidence=tuple(evidence), remedy=listed(remedies))
+            remedies = tuple((finding.gpu, finding.remedy) for finding in findings)
+            yield DoctorFinding(
+                kind=kind, title=title, evidence=tuple(evidence), remedy="", remedies=remedies
+            )
 
 
-def _problems_by_place(check: Check, outcome: Outcome) -> dict[str, list[Problem]]:
-    """The problems with this outcome, under keys of the form "FILE, on GPU"."""
-    by_place: dict[str, list[Problem]] = {}
-    for report in check.report.gpus:
-        for problem in report.problems:
-            if problem.outcome is outcome:
-                by_place.setdefault(f"{problem.file}, on {report.gpu}", []).append(problem)
-    return by_place
+def _description(findings: list[Finding]) -> str:
+    units = sum(len(finding.units) for finding in findings)
+    if not units:
+        return findings[0].reason
+    targets = listed([" ".join(finding.targets) for finding in findings if finding.targets], 2)
+    return f"{counted(units, 'unit')} with {targets}; {findings[0].reason}"

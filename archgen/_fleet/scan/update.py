@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from archgen._base.errors import ArchgenError
 from archgen._base.text import plain, read_verbatim, with_line_feeds
-from archgen._fleet.file import MAX_MIB, Settings, settings_in
+from archgen._fleet.file import MAX_MIB, FleetSettings, settings_in
 
 # Matches from the `gpus` key to the last line that is indented or starts a row.
 # Comments after that line belong to what follows.
@@ -14,16 +14,16 @@ _ROWS = re.compile(r"(?im)^gpus *:.*\n(?:(?:(?:#.*| *)\n)*(?: +\S|[-\]]).*\n)*")
 _COMMENT = re.compile(r"(?m)(?:^|(?<=\s))#.*")
 
 
-class Kept(NamedTuple):
+class KeptParts(NamedTuple):
     """The parts of an existing fleet file that outlive a scan."""
 
-    settings: Settings
+    settings: FleetSettings
     # The text above and below the rows. If this is None, the settings must be written anew.
     around_rows: tuple[str, str] | None = None
     lost_comments: tuple[str, ...] = ()
 
 
-def parts_to_keep(path: str) -> Kept:
+def parts_to_keep(path: str) -> KeptParts:
     """Read a fleet file, and return everything in it but its rows."""
     text = with_line_feeds(read_verbatim(path, MAX_MIB)).removesuffix("\n") + "\n"
     settings = settings_in(plain(text), path)
@@ -37,5 +37,5 @@ def parts_to_keep(path: str) -> Kept:
     with suppress(ArchgenError):
         if text.strip() and settings_in(plain(with_other_rows), path) == settings:
             comments_among_rows = tuple(_COMMENT.findall(text, start, end))
-            return Kept(settings, around_rows=(above, below), lost_comments=comments_among_rows)
-    return Kept(settings, around_rows=None, lost_comments=tuple(_COMMENT.findall(text)))
+            return KeptParts(settings, around_rows=(above, below), lost_comments=comments_among_rows)
+    return KeptParts(settings, around_rows=None, lost_comments=tuple(_COMMENT.findall(text)))

@@ -1,44 +1,40 @@
 """Read an edited file afresh, and confirm that it holds and loads what the edit intended."""
 
-from archgen._binary.archives.walk import Member
 from archgen._binary.formats.source import Source, crc_of
 from archgen._binary.units.reader import Binary, read
 from archgen._binary.units.unit import Host, Unit
-from archgen._check.judge import dating_for
 from archgen._model.code import NATIVE, OUTSIDE_SECTIONS, Load, badness
 from archgen._model.fleet import Fleet
-from archgen._rewrite.editor.edit import Change, Edit, LeftAloneError, entries_after
+from archgen._rewrite.editor.edit import CannotEditError, Change, Edit, entries_after
 from archgen._rule.links import loading
 
 _OUR_FAULT = "; that is a fault in archgen, please report it"
 
 
 def confirm(before: Binary, edit: Edit, written: Source, fleet: Fleet) -> None:
-    """Raise LeftAloneError unless `written` is `before` with this edit, and no GPU is worse off for it."""
-    after = read(Member(before.location, written, before.form), dating_for(fleet.gpus))
+    """Raise CannotEditError unless `written` is `before` with this edit, and no GPU is worse off for it."""
+    after = read(before.member._replace(content=written))
     if after.unread:
-        raise LeftAloneError(f"the edited copy is damaged ({after.unread[0].fact}){_OUR_FAULT}")
+        raise CannotEditError(f"the edited copy is damaged ({after.unread[0].fact}){_OUR_FAULT}")
 
     old_units = _units_in_wrapper_order(before)
     new_units = _units_in_wrapper_order(after)
-    if (
-        len(old_units) != len(new_units)
-        or before.libraries != after.libraries
-        or before.own_name != after.own_name
-    ):
-        raise LeftAloneError(f"the edited copy differs in its units, its libraries or its soname{_OUR_FAULT}")
+    if len(old_units) != len(new_units) or before.links != after.links or before.own_name != after.own_name:
+        raise CannotEditError(
+            f"the edited copy differs in its units, its libraries or its soname{_OUR_FAULT}"
+        )
 
     pairs = list(zip(old_units, new_units, strict=True))
     for old, new in pairs:
         if not _is_as_intended(old, new, edit.get(old, Change())):
-            raise LeftAloneError(f"in the edited copy, {old.name} is not as intended{_OUR_FAULT}")
+            raise CannotEditError(f"in the edited copy, {old.name} is not as intended{_OUR_FAULT}")
     for gpu in fleet.gpus:
         old_loads = loading(before.units, gpu).loads
         new_loads = loading(after.units, gpu).loads
         for old, new in pairs:
             is_cured = gpu in edit.get(old, Change()).cures
             if not _loads_as_intended(old_loads.get(old), new_loads.get(new), is_cured):
-                raise LeftAloneError(
+                raise CannotEditError(
                     f"in the edited copy, {gpu} would load other code from {old.name}{_OUR_FAULT}"
                 )
 

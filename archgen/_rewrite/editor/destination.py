@@ -14,7 +14,7 @@ from archgen._base.files import pending_file, same_file, writing
 from archgen._base.temporary import is_pending, pending_name
 from archgen._binary.archives.folders import reachable, real_path
 from archgen._binary.archives.walk import require_paths
-from archgen._rewrite.editor.installed import Records, clear_up
+from archgen._rewrite.editor.installed import Records, remove_abandoned_files
 
 
 class Destination:
@@ -38,14 +38,14 @@ class Destination:
         """Where a file is to be written, or None if it is reached only by a link out of the input paths."""
         return self._copy_of(real_path(name))
 
-    def clear_up(self) -> None:
+    def remove_abandoned_files(self) -> None:
         """Remove the pending files that a killed run left in or beside the outputs and their RECORDs."""
         for output in self.outputs.values():
             files = [os.path.realpath(output), *self.records.near(output)]
             folders = {os.path.dirname(file) for file in files}
             folders.update(folder for folder, _, _ in os.walk(output))
             for folder in folders:
-                clear_up(folder)
+                remove_abandoned_files(folder)
 
     def copy_all_but(self, edited: Collection[str]) -> None:
         """Copy the inputs to the outputs, except for the output paths in `edited`.

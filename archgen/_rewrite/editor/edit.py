@@ -11,7 +11,7 @@ from archgen._model.code import Image
 from archgen._model.fleet import Gpu
 
 
-class LeftAloneError(CannotTellError):
+class CannotEditError(CannotTellError):
     """A file cannot be edited safely. The error's fact completes the sentence "left whole, as ..."."""
 
 

@@ -1,17 +1,16 @@
 """For objects and linked files alike: where containers go, and what must follow them."""
 
 import struct
-from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from archgen._binary.formats import elf
 from archgen._binary.formats.elf import Elf
+from archgen._binary.formats.references import SECTION_SYMBOL, WORD
 from archgen._binary.formats.source import Source, Zeros
 from archgen._binary.units.unit import Host, Unit
-from archgen._binary.formats.references import SECTION_SYMBOL, WORD
 from archgen._model.code import OUTSIDE_SECTIONS
-from archgen._rewrite.editor.edit import Edit, LeftAloneError, container_after
+from archgen._rewrite.editor.edit import CannotEditError, Edit, container_after
 from archgen._rewrite.editor.splices import Splice, aligned, patch, size_of
 
 
@@ -64,14 +63,16 @@ class ElfFile:
         rows = self.source.table(elf.SECTION, header.sections_at, table_size)
         self.headers = [SectionHeader(*fields) for fields in rows]
 
-        self.parcels: dict[int, list[NewContainer]] = {}  # by the index of each section that changes
+        self.new_containers: dict[int, list[NewContainer]] = {}  # by the index of each section that changes
         registered = [unit for unit in units if unit.role not in OUTSIDE_SECTIONS]
         registered.sort(key=lambda unit: unit.container.offset)
         for section in self.layout.fatbin_sections:
-            inside = [unit for unit in registered if 0 <= unit.container.offset - section.offset < section.size]
+            inside = [
+                unit for unit in registered if 0 <= unit.container.offset - section.offset < section.size
+            ]
             if any(unit in edit for unit in inside):
                 index = self.layout.sections.index(section)
-                self.parcels[index] = [self._new_container(unit, edit) for unit in inside]
+                self.new_containers[index] = [self._new_container(unit, edit) for unit in inside]
 
     def followers(
         self, places: dict[int, Place], shift_of: Callable[[int], int] = lambda section: 0
@@ -109,7 +110,7 @@ class ElfFile:
         for number, symbol in enumerate(self.source.table(elf.SYMBOL, table.offset, table.size)):
             name, info, other, section, value, size = symbol
             place = Place(section, value + shift_of(section))
-            if section in self.parcels and info & 0xF != SECTION_SYMBOL:
+            if section in self.new_containers and info & 0xF != SECTION_SYMBOL:
                 offset = self.headers[section].offset + value - self.headers[section].address
                 start = self._references.container_at(offset)
                 if start in places:
@@ -125,7 +126,7 @@ def packed(
     """For each container, the first offset at which it fits around those that stay; None if one does not."""
     staying = [container for container in containers if not container.movable]
     if any(container.size > container.old_size for container in staying):
-        raise LeftAloneError("a unit that must grow cannot be moved")
+        raise CannotEditError("a unit that must grow cannot be moved")
     offsets = {container.offset: container.offset for container in staying}
     # The gaps before, between and after the containers that stay
     gap_starts = [start, *(container.offset + container.size for container in staying)]

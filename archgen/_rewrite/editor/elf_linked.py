@@ -12,7 +12,7 @@ from math import inf
 from archgen._binary.formats import elf
 from archgen._binary.formats.elf import Segment
 from archgen._binary.formats.source import BytesSource, Slice, Source, Zeros
-from archgen._rewrite.editor.edit import LeftAloneError
+from archgen._rewrite.editor.edit import CannotEditError
 from archgen._rewrite.editor.elf_file import (
     ElfFile,
     NewContainer,
@@ -57,7 +57,7 @@ class LinkedEdit:
 
     def splices(self) -> list[Splice]:
         """The changes that turn the old file into the new one."""
-        sections = self._file.parcels
+        sections = self._file.new_containers
         leaving = {index: self._pack(index, containers) for index, containers in sections.items()}
         runs = {index: self._runs(containers) for index, containers in sections.items()}
         segments, cuts, room = self._split_segments(self._used_extents(runs), has_annex=any(leaving.values()))
@@ -94,7 +94,7 @@ class LinkedEdit:
             room = room_for(self._file.layout, header_count, has_annex)
             if room is not None:
                 return segments, cuts, room
-        raise LeftAloneError("it has no room for another program header")
+        raise CannotEditError("it has no room for another program header")
 
     def _pack(self, index: int, containers: list[NewContainer]) -> list[NewContainer]:
         """Pack a section's containers within its old extent, and return those that must go to the annex.
@@ -148,7 +148,7 @@ class LinkedEdit:
 
     def _edited_extents(self) -> list[Extent]:
         """Where the edited sections were. Pages are cut out only of gaps that overlap these."""
-        sections = [self._file.headers[index] for index in self._file.parcels]
+        sections = [self._file.headers[index] for index in self._file.new_containers]
         return [(section.offset, section.end) for section in sections]
 
     def _evict(self, block: Extent) -> list[int]:
@@ -266,7 +266,7 @@ class LinkedEdit:
     def _section_contents(self, cuts: list[Splice]) -> Iterator[Splice]:
         """Make the cuts, and fill what remains of each edited section with its containers and zeros."""
         yield from cuts
-        for index, containers in self._file.parcels.items():
+        for index, containers in self._file.new_containers.items():
             section = self._file.headers[index]
             staying = self._staying(containers)
             edges = {section.offset, section.end}

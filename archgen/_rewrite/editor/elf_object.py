@@ -13,7 +13,7 @@ def object_splices(file: ElfFile) -> list[Splice]:
     headers = list(file.headers)
     contents: list[Splice] = []
     places: dict[int, Place] = {}  # by each container's old offset
-    for index, containers in file.parcels.items():
+    for index, containers in file.new_containers.items():
         old = headers[index]
         offsets = packed(containers, old.offset, inf, old.alignment) or {}
         pieces = laid_out(containers, offsets, old.offset)

@@ -1,6 +1,5 @@
 """A binary of any format, with an Edit applied."""
 
-import re
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -8,14 +7,13 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from archgen._binary.archives import ar
-from archgen._binary.formats.elf import OBJECT_FILE, Elf
+from archgen._binary.formats.elf import OBJECT_FILE
 from archgen._binary.formats.sniff import AR_MAGIC, Form
 from archgen._binary.formats.source import BytesSource, Slice, Source
 from archgen._binary.units.editable import why_not_resizable
 from archgen._binary.units.reader import Binary
 from archgen._binary.units.unit import Host, Unit
-from archgen._model.code import OUTSIDE_SECTIONS
-from archgen._rewrite.editor.edit import Edit, LeftAloneError, container_after
+from archgen._rewrite.editor.edit import CannotEditError, Edit, container_after
 from archgen._rewrite.editor.elf_file import ElfFile
 from archgen._rewrite.editor.elf_linked import LinkedEdit
 from archgen._rewrite.editor.elf_object import object_splices
@@ -37,7 +35,7 @@ def edited(source: Source, binary: Binary, edit: Edit) -> Edited:
         if grows or size_of(pieces) < source.size:
             return Edited(pieces)
         reason = "less than a page came free"
-    except LeftAloneError as error:
+    except CannotEditError as error:
         if grows:
             raise
         reason = error.fact
@@ -50,7 +48,7 @@ def _resized(source: Source, binary: Binary, edit: Edit) -> list[Source]:
         if binary.form is Form.AR and not any(unit in edit for unit in units):
             continue
         if reason := why_not_resizable(binary, host):
-            raise LeftAloneError(reason)
+            raise CannotEditError(reason)
         new_hosts[host] = _host_after(host, units, edit)
     if binary.form is Form.AR:
         return spliced(source, _archive_splices(source, new_hosts))
@@ -105,5 +103,5 @@ def _index_after(archive: Source, splices: list[Splice]) -> list[Splice]:
     try:
         table = b"".join(number.pack(offset + growth[bisect_right(ends, offset)]) for (offset,) in offsets)
     except struct.error:
-        raise LeftAloneError("it would outgrow its symbol index, at 4 GiB") from None
+        raise CannotEditError("it would outgrow its symbol index, at 4 GiB") from None
     return [patch(start + number.size, table)]

@@ -27,7 +27,7 @@ class Records:
         """Commit a pending file, and put its new hash and size into each RECORD that lists it.
 
         Each new RECORD is written as a pending file first. If archgen is killed between the renames,
-        `clear_up` in a later run can then finish the update.
+        `remove_abandoned_files` in a later run can then finish the update.
         """
         pending.file.flush()
         spellings: list[tuple[str, str]] = []  # each RECORD that lists the file, and the path in its row
@@ -69,7 +69,7 @@ class Records:
         return self._spellings[record]
 
 
-def clear_up(folder: str) -> None:
+def remove_abandoned_files(folder: str) -> None:
     """Remove the pending files that a killed run left in a folder.
 
     A pending RECORD may describe a file that the run had already replaced. The real RECORD gets that row.

@@ -20,7 +20,7 @@ from archgen._binary.archives.zips import Archive
 from archgen._binary.facts import Detail, facts_of
 from archgen._binary.formats.source import DamageError, FileSource, Joined, Source
 from archgen._binary.listings import Listing
-from archgen._binary.survey import read_member, survey_of, uses_cuda, walk_with_listings
+from archgen._binary.survey import read_member, survey_of, walk_with_listings
 from archgen._binary.units.editable import why_not_editable
 from archgen._binary.units.reader import Binary, is_thin_archive, read
 from archgen._binary.units.toolkits import Toolkits
@@ -31,7 +31,7 @@ from archgen._model.location import Location
 from archgen._model.results import EditedFile
 from archgen._rewrite.editor.confirm import confirm
 from archgen._rewrite.editor.destination import Destination, copy_file
-from archgen._rewrite.editor.edit import Edit, LeftAloneError
+from archgen._rewrite.editor.edit import CannotEditError, Edit
 from archgen._rewrite.editor.hosts import edited
 from archgen._rewrite.editor.splices import chunks_of, size_of
 from archgen._rule.hosts import runs_on
@@ -86,7 +86,9 @@ class EditSession:
 
     def nothing_to_do(self, verb: str) -> CannotTellError:
         reason = self.notes[0] if self.notes else f"no device code was found in {listed(self._paths)}"
-        return CannotTellError(f"nothing to {verb}: {reason}", hint="see `archgen inspect`; nothing was written")
+        return CannotTellError(
+            f"nothing to {verb}: {reason}", hint="see `archgen inspect`; nothing was written"
+        )
 
     def leave(self, location: Location, reason: str, units: int = 0) -> None:
         """Note that some units of a file are left as they are; with no count, the whole file."""
@@ -111,7 +113,7 @@ class EditSession:
         by_file: dict[str, dict[Location, Edit]] = {}
         for location, edit in edits.items():
             by_file.setdefault(location.file, {})[location] = edit
-        self.destination.clear_up()
+        self.destination.remove_abandoned_files()
         self.destination.copy_all_but({target for file in by_file for target in self._targets(file)})
         written = []
         for number, (file, its_edits) in enumerate(by_file.items(), 1):
@@ -125,7 +127,11 @@ class EditSession:
         if member.form is None and isinstance(member.content, Source):
             return read_member(self._detail, member)
         self._states.setdefault(location.file, _state_of(real_path(location.file)))
-        if self._is_named(location) and isinstance(member.content, Source) and is_thin_archive(member.content):
+        if (
+            self._is_named(location)
+            and isinstance(member.content, Source)
+            and is_thin_archive(member.content)
+        ):
             hint = "give its members, or build a normal archive"
             raise ArchgenError("a thin archive holds only paths", place=location.file, hint=hint)
         # The editor must know the toolkit of every unit that it may change.
@@ -166,7 +172,9 @@ class EditSession:
                 candidates[facts.location] = Candidate(binary, facts, binary.member.content, fleet)
         if nvidia_products:
             hint = "--include-nvidia changes them too, if their licence allows it"
-            self._notes.append(f"NVIDIA's own libraries were left whole ({listed(nvidia_products, 3)}); {hint}")
+            self._notes.append(
+                f"NVIDIA's own libraries were left whole ({listed(nvidia_products, 3)}); {hint}"
+            )
         return candidates
 
     def _targets(self, file: str) -> list[str]:
@@ -176,12 +184,14 @@ class EditSession:
         return list(dict.fromkeys(filter(None, map(self.destination.of, names))))
 
     def _foreseen(self, location: Location, edit: Edit) -> EditedFile:
-        """The size of a cubin is not known until it is compiled, so a file that grows is given its old size."""
+        """A cubin's size is not known until it is compiled, so a file that grows is given its old size."""
         candidate = self.candidates[location]
         size = candidate.source.size
         if any(change.add for change in edit.values()):
             return _summary(location, edit, size, size)
-        return _summary(location, edit, size, size_of(edited(candidate.source, candidate.binary, edit).pieces))
+        return _summary(
+            location, edit, size, size_of(edited(candidate.source, candidate.binary, edit).pieces)
+        )
 
     def _write(self, file: str, edits: Mapping[Location, Edit]) -> list[EditedFile]:
         first, *others = self._targets(file)
@@ -204,7 +214,9 @@ class EditSession:
                 self.destination.records.commit(pending, mode)
         return [summary._replace(path="!".join((first, *summary.location.parts[1:]))) for summary in written]
 
-    def _write_if_unchanged(self, file: str, edits: Mapping[Location, Edit], pending: PendingFile) -> list[EditedFile]:
+    def _write_if_unchanged(
+        self, file: str, edits: Mapping[Location, Edit], pending: PendingFile
+    ) -> list[EditedFile]:
         written = []
         write = self._write_binary if Location.of(file) in edits else self._write_zip
         try:
@@ -224,7 +236,9 @@ class EditSession:
     def _is_unchanged(self, file: str) -> bool:
         return _state_of(real_path(file)) == self._states[file]
 
-    def _write_binary(self, file: str, edits: Mapping[Location, Edit], pending: PendingFile) -> list[EditedFile]:
+    def _write_binary(
+        self, file: str, edits: Mapping[Location, Edit], pending: PendingFile
+    ) -> list[EditedFile]:
         def write(chunks: Iterable[bytes]) -> Source:
             pending.file.writelines(chunks)
             pending.file.flush()
@@ -265,7 +279,7 @@ class EditSession:
             pieces, why_same_length = edited(candidate.source, candidate.binary, edit)
             written = write(chunks_of(pieces))
             confirm(candidate.binary, edit, written, candidate.fleet)
-        except LeftAloneError as error:
+        except CannotEditError as error:
             self.leave(location, error.fact)
             return None
         if why_same_length:
@@ -276,7 +290,10 @@ class EditSession:
 
 def _summary(location: Location, edit: Edit, bytes_before: int, bytes_after: int) -> EditedFile:
     removed = [
-        entry for unit, change in edit.items() for entry in unit.container.entries if entry.image in change.drop
+        entry
+        for unit, change in edit.items()
+        for entry in unit.container.entries
+        if entry.image in change.drop
     ]
     added = Counter(addition.image.target for change in edit.values() for addition in change.add)
     return EditedFile(

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from archgen._binary.formats.source import BytesSource, Slice, Source, Zeros
-from archgen._rewrite.editor.edit import LeftAloneError
+from archgen._rewrite.editor.edit import CannotEditError
 
 
 class Splice(NamedTuple):
@@ -45,12 +45,12 @@ def moved(offset: int, splices: Iterable[Splice]) -> int:
 
 
 def spliced(source: Source, splices: Iterable[Splice]) -> list[Source]:
-    """The pieces of the new file, in order. Raises LeftAloneError if two splices overlap."""
+    """The pieces of the new file, in order. Raises CannotEditError if two splices overlap."""
     pieces: list[Source] = []
     position = 0
     for splice in sorted(splices, key=lambda splice: (splice.start, splice.end)):
         if splice.start < position:
-            raise LeftAloneError(f"its structures overlap at {splice.start:#x}")
+            raise CannotEditError(f"its structures overlap at {splice.start:#x}")
         pieces += (Slice(source, position, splice.start - position, "the file"), *splice.pieces)
         position = splice.end
     return [*pieces, Slice(source, position, source.size - position, "the file")]

@@ -4,16 +4,15 @@ import logging
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from archgen._binary.units.editable import why_not_editable
 from archgen._binary.units.unit import Unit
 from archgen._model.code import CURED_BY_COMPILING, NATIVE, Image, Kind, Outcome, Role, badness
 from archgen._model.fleet import Fleet, Gpu
 from archgen._plan.from_ptx import cubin_from
 from archgen._plan.ptxas import Ptxas, install_command
-from archgen._binary.units.editable import why_not_editable
 from archgen._rewrite.editor.session import Candidate
 from archgen._rule import load
 from archgen._rule.links import loading
-
 
 _log = logging.getLogger(__name__)
 
@@ -76,8 +75,8 @@ def choose(candidate: Candidate, needs: dict[Unit, dict[Gpu, Image]], compilers:
             if not any(gpu in compilation.gpus for compilation in chosen):
                 skipped.append(_without_a_compiler(unit, ptx, gpu, compilers))
     for compilation in compilations:
-        ptxas, ptx, cubin = compilation.ptxas.path, compilation.ptx.target, compilation.cubin.target
-        _log.info("%s: %s: %s compiles %s to %s", binary.location, compilation.unit.name, ptxas, ptx, cubin)
+        subject = f"{binary.location}: {compilation.unit.name}"
+        _log.info("%s: %s makes %s", subject, compilation.ptxas.path, compilation.cubin.target)
     return Choice(compilations, list(_linkings(candidate, compilations)), skipped)
 
 
@@ -153,7 +152,11 @@ def _linkings(candidate: Candidate, compilations: list[Compilation]) -> Iterator
     for (cubin, ptxas), compiled in by_cubin.items():
         compiled_units = {compilation.unit for compilation in compiled}
         ready = _cubins_at_hand([unit for unit in relocatable if unit not in compiled_units], cubin)
-        if ready is not None and ptxas.nvlink and _is_harmless(cubin, real_images, real_images, candidate.fleet):
+        if (
+            ready is not None
+            and ptxas.nvlink
+            and _is_harmless(cubin, real_images, real_images, candidate.fleet)
+        ):
             yield Linking(link=link, compiled=tuple(compiled), ready=ready)
 
 

@@ -20,7 +20,7 @@ from archgen._binary.formats.fatbin import Origin
 from archgen._binary.formats.source import BytesSource, DamageError, FileSource, Slice, Source
 from archgen._binary.units.unit import Unit
 from archgen._model.code import Image, Role
-from archgen._rewrite.editor.edit import Addition, LeftAloneError
+from archgen._rewrite.editor.edit import Addition, CannotEditError
 from archgen._rewrite.repair.choice import Compilation, Linking
 from archgen._rewrite.repair.options import PtxasOptions, parse_options
 
@@ -62,7 +62,10 @@ class CubinCompiler:
 
     def link(self, order: Linking, compiled: Sequence[Addition]) -> Addition:
         first = order.compiled[0]
-        entries = [*(addition.entry for addition in compiled), *(_entry(unit, image) for unit, image in order.ready)]
+        entries = [
+            *(addition.entry for addition in compiled),
+            *(_entry(unit, image) for unit, image in order.ready),
+        ]
 
         def write_input(folder: Path) -> list[str]:
             for number, entry in enumerate(entries):
@@ -101,7 +104,7 @@ class CubinCompiler:
             with self._one_image_at_a_time:
                 cubin = Path(folder, "unit.cubin").read_bytes()
                 if Cubin(cubin).target().capability != image.target.capability:
-                    raise LeftAloneError(f"{program} did not make {image.target}")
+                    raise CannotEditError(f"{program} did not make {image.target}")
                 data = fatbin.cubin_entry(cubin, image.target, origin, packing)
                 with replacing(path) as file:
                     file.writelines((hashlib.sha256(data).digest(), data))
@@ -128,7 +131,7 @@ class CubinCompiler:
             if process.returncode < 0:
                 ending = "it was killed; with too little memory, lower -j"
             message = next((line for line in lines if "error" in line or "fatal" in line), ending)
-            raise LeftAloneError(f"{os.path.basename(command[0])} failed: {shortened(message, 200)}")
+            raise CannotEditError(f"{os.path.basename(command[0])} failed: {shortened(message, 200)}")
 
 
 def options_of(order: Compilation) -> PtxasOptions:

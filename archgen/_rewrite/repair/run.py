@@ -17,7 +17,7 @@ from archgen._check.accepted import Accepted
 from archgen._model.location import Location
 from archgen._model.results import AuditResult, RepairResult, Unrepaired
 from archgen._plan.ptxas import find_ptxas
-from archgen._rewrite.editor.edit import Addition, Change, Edit, LeftAloneError
+from archgen._rewrite.editor.edit import Addition, CannotEditError, Change, Edit
 from archgen._rewrite.editor.session import EditSession
 from archgen._rewrite.prune import pruning_edit
 from archgen._rewrite.repair.choice import Choice, Compilation, Linking, Skipped, choose, needs_of
@@ -64,7 +64,9 @@ def repair(session: EditSession, options: RepairOptions, workers: Workers) -> Re
         after=audit_for_an_edit(survey_after, session.fleet, Accepted()),
         unrepaired=tuple(_unrepaired(choices, made, before)),
         warnings=(*session.notes, *cautions),
-        cubins_by_ptxas={f"CUDA {ptxas.toolkit.release} ({ptxas.path})": n for ptxas, n in cubins_by_ptxas.items()},
+        cubins_by_ptxas={
+            f"CUDA {ptxas.toolkit.release} ({ptxas.path})": n for ptxas, n in cubins_by_ptxas.items()
+        },
         cached_cubins=compiler.cached,
         is_dry_run=options.dry_run,
     )
@@ -87,11 +89,13 @@ def _make_all(compiler: CubinCompiler, choices: list[Choice], jobs: int, progres
         try:
             if isinstance(order, Compilation):
                 return compiler.compile(order)
-            parts = [part for compilation in order.compiled if isinstance(part := made[compilation], Addition)]
+            parts = [
+                part for compilation in order.compiled if isinstance(part := made[compilation], Addition)
+            ]
             if len(parts) < len(order.compiled):
                 return "a unit of its device link could not be compiled"
             return compiler.link(order, parts)
-        except (LeftAloneError, DamageError) as error:
+        except (CannotEditError, DamageError) as error:
             return error.fact
 
     # The largest go first, or one of them would run alone at the end.
@@ -127,7 +131,9 @@ def _edit(choice: Choice, made: _Made) -> Edit:
     for linking in choice.linkings:
         cubin = made.get(linking)
         if isinstance(cubin, Addition):
-            empty_twin = frozenset(image for image in linking.link.images if image.target == cubin.image.target)
+            empty_twin = frozenset(
+                image for image in linking.link.images if image.target == cubin.image.target
+            )
             extend(linking.link, Change(drop=empty_twin, add=(cubin,), cures=linking.compiled[0].gpus))
             linked.update(linking.compiled)
     for compilation in choice.compilations:
@@ -144,7 +150,9 @@ def _foreseen(session: EditSession, additions: Mapping[Location, Edit]) -> Surve
     for file in session.survey.files:
         if edit := additions.get(file.location):
             added = {unit: tuple(addition.image for addition in change.add) for unit, change in edit.items()}
-            file = file._replace(groups=facts_of(session.candidates[file.location].binary, DETAIL, added).groups)
+            file = file._replace(
+                groups=facts_of(session.candidates[file.location].binary, DETAIL, added).groups
+            )
         files.append(file)
     return session.survey._replace(files=files)
 

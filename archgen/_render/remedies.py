@@ -1,0 +1,190 @@
+"""A remedy in words. A step that needs an option is offered only by a verb that has that option."""
+
+from archgen._base.phrases import listed
+from archgen._catalog.toolkits import releases
+from archgen._model.fleet import Gpu
+from archgen._model.steps import (
+    Advice,
+    BuildFromSource,
+    InstallBuildFor,
+    InstallCompat,
+    InstallLibrary,
+    InstallRelease,
+    LeaveGpusOut,
+    Rebuild,
+    RebuildAsPlanned,
+    RebuildWithToolkit,
+    RegeneratePtx,
+    Remedy,
+    Repair,
+    Step,
+    Unpack,
+    UpdateDriver,
+    UseOtherCpu,
+)
+from archgen._model.versions import Release
+from archgen._plan.advice import release_spans
+
+_OPTIONS = {
+    "check": ("--only", "--cpu", "--accept", "--ignore", "--lenient"),
+    "audit": ("--only", "--cpu", "--accept"),
+    "build": ("--only", "--cpu", "--accept", "--widen"),
+    "repair": ("--only", "--cpu"),
+    "doctor": ("--only", "--cpu"),
+    "inspect": (),
+    "setuptools": (),
+}
+_NEEDED_OPTIONS = {
+    Advice.IGNORE: "--ignore",
+    Advice.IGNORE_BOTH_NAMES: "--ignore",
+    Advice.IGNORE_LESS: "--ignore",
+    Advice.LENIENT: "--lenient",
+    Advice.ACCEPT: "--accept",
+    Advice.WIDEN: "--widen",
+}
+_ADVICE = {
+    Advice.COMPRESS_WITH_LZ4: "rebuild with --compress-mode=speed, which uses LZ4",
+    Advice.BUILD_WITHOUT_CONCAT: "rebuild without --concat",
+    Advice.USE_ONE_TOOLKIT: "compile and link with one toolkit that `archgen plan` accepts",
+    Advice.CHECK_THE_LINKED_FILE: "check the file that the device link (-dlto) makes of it",
+    Advice.CHECK_THE_BUILD_USES_CUDA: "check that it was built with CUDA",
+    Advice.CHECK_THE_RESULT: "run `archgen check` on the result",
+    Advice.LINK_WITH_THE_SAME_FLAGS: "give the link the flags that its objects had",
+    Advice.CLEAN_THE_BUILD: "clean the build, and run it again",
+    Advice.RUN_PLAIN_NVCC: (
+        "have the build run plain `nvcc`, as with `make NVCC=nvcc`,"
+        " or configure it afresh under `archgen build`"
+    ),
+    Advice.MAKE_A_FAT_BINARY: "have the project make a -fatbin instead",
+    Advice.BYPASS_THE_COMPILER_CACHE: "set CCACHE_RECACHE=1 or SCCACHE_RECACHE=1 to see why",
+    Advice.GIVE_THE_PLANS_FLAGS: "give that call the flags of `archgen flags`",
+    Advice.REINSTALL_UNPRUNED: "install the file again as it was before it was pruned",
+    Advice.KEEP_THE_JIT_CACHE: (
+        "the program keeps its PTX as text, so no build flag or repair adds a cubin:"
+        " keep the JIT cache (CUDA_CACHE_PATH) between runs, and allow the JIT with `jit: allow`"
+    ),
+    Advice.USE_THE_PROJECTS_INDEX: "take its CUDA build from the project's own index",
+    Advice.USE_AN_OLDER_BASE_IMAGE: "start from a base image of an older CUDA release",
+    Advice.CHECK_THE_ENVIRONMENT: "check that this is the right environment, with the CUDA builds of its packages",
+    Advice.AUDIT_A_BUILT_WHEEL: (
+        "check its name and version; if it comes only as source, build it under `archgen build` and audit"
+        " the wheel, or accept it if it has no CUDA code"
+    ),
+    Advice.GET_THE_FILE_AGAIN: "build or download it again",
+    Advice.UPGRADE_ARCHGEN: "try a newer archgen",
+    Advice.EXTRACT_FROM_THE_ARCHIVE: "take it out with `ar x`, and check it by itself",
+    Advice.STATE_THE_CUDA_LEVEL: "state the driver's CUDA level as cuda_compat",
+    Advice.CORRECT_THE_DRIVER: "correct the row's `driver`, or install one that knows the GPU",
+    Advice.IGNORE: "pass over it with --ignore",
+    Advice.IGNORE_BOTH_NAMES: "give --ignore both names, or neither",
+    Advice.IGNORE_LESS: "narrow the globs of --ignore",
+    Advice.LENIENT: "if the library picks among per-architecture units at run time, use --lenient",
+    Advice.ACCEPT: "if it is not meant for this GPU, list it in a file for --accept",
+    Advice.WIDEN: "if it does run there, use --widen",
+}
+
+
+def remedy_text(remedy: Remedy, gpu: Gpu, verb: str) -> str:
+    if not remedy:
+        return f"no known CUDA release serves {gpu} on its driver; see `archgen plan`"
+    return "; or ".join(step_texts(remedy, verb))
+
+
+def step_texts(remedy: Remedy, verb: str) -> list[str]:
+    return [text for step in remedy if (text := _step_text(step, verb))]
+
+
+def _step_text(step: Step, verb: str) -> str:
+    """Empty for a step that the verb's user cannot take."""
+    options = _OPTIONS[verb]
+    match step:
+        case Advice():
+            return _ADVICE[step] if step not in _NEEDED_OPTIONS or _NEEDED_OPTIONS[step] in options else ""
+        case Rebuild():
+            return _rebuild_text(step)
+        case RebuildAsPlanned(flags):
+            return f"build with exactly {' '.join(flags)}"
+        case RebuildWithToolkit(toolkits):
+            return f"use a build made with {_spans(toolkits)}"
+        case RegeneratePtx(newest_release):
+            return f"generate the PTX that the program keeps as text with CUDA {newest_release} or earlier"
+        case LeaveGpusOut(written_for):
+            way_out = (
+                "leave other GPUs out with --only"
+                if "--only" in options
+                else "leave other GPUs out with `only=`"
+            )
+            accept = ", or --accept it" if "--accept" in options else ""
+            return f"it is written for {listed(written_for)} alone: {way_out}{accept}"
+        case Repair():
+            return _repair_text(step, verb)
+        case UpdateDriver() | InstallCompat():
+            return _driver_text(step)
+        case InstallRelease():
+            return _release_text(step)
+        case InstallBuildFor(cuda_major):
+            return f"install a CUDA {cuda_major} build"
+        case InstallLibrary(product, major, installed_majors):
+            installed = listed(installed_majors)
+            return f"install version {major} of {product} too, or a build of the package for {installed}"
+        case BuildFromSource(package, widen):
+            return f"build {package} from source under `archgen build{' --widen' if widen else ''}`"
+        case UseOtherCpu(built_for, needed):
+            text = f"use a build for {needed} on these hosts"
+            return (
+                f"{text}, and keep this build to its own rows with --cpu {built_for}"
+                if "--cpu" in options
+                else text
+            )
+        case Unpack(command):
+            return f"unpack it (`{command}`) and give the folder"
+
+
+def _rebuild_text(step: Rebuild) -> str:
+    flag = step.gencode.flag
+    text = f"build with {_spans(step.releases)}, and {flag}" if step.releases else f"add {flag}"
+    if step.with_lz4:
+        text += " --compress-mode=speed"
+    if step.in_device_link:
+        text += ", for the compile and the device link"
+    return text
+
+
+def _repair_text(step: Repair, verb: str) -> str:
+    if verb == "repair":
+        return "unpack or install it, and run `archgen repair` on that" if step.after_installing else ""
+    if verb != "audit":
+        return (
+            f"{'unpack it and ' if step.after_installing else ''}run `archgen repair`, which needs no source"
+        )
+    text = "`archgen repair` cures this"
+    if step.after_installing:
+        text += ", run where the package is installed"
+    if step.leaves_failures:
+        text += ", though not the row's other findings"
+    return text
+
+
+def _driver_text(step: UpdateDriver | InstallCompat) -> str:
+    if isinstance(step, InstallCompat):
+        text = f"install the forward-compatibility package and state `cuda_compat: {step.cuda}`"
+    elif step.driver:
+        text = f"update the driver to {step.driver} or later"
+    else:
+        text = f"update {'JetPack' if step.is_jetson else 'the driver'} to one for CUDA {step.cuda}"
+    return f"{text}, after which some code is compiled at start-up" if step.then_compiles else text
+
+
+def _release_text(step: InstallRelease) -> str:
+    release = f"a release of {step.product}" if step.product else "a release"
+    if step.oldest_toolkit and step.newest_toolkit:
+        return f"install {release} that comes with CUDA {step.oldest_toolkit} to {step.newest_toolkit}"
+    if step.oldest_toolkit:
+        return f"install {release} built with CUDA {step.oldest_toolkit} or later"
+    if step.newest_toolkit:
+        return f"install {release} built with CUDA {step.newest_toolkit} or earlier"
+    return f"install {release} that is built for {step.capability}"
+
+
+def _spans(chosen: tuple[Release, ...]) -> str:
+    return release_spans({release: release in chosen for release in releases()})

@@ -1,0 +1,102 @@
+"""Results as the reports of the Python interface, with every reason and remedy in words."""
+
+from collections.abc import Iterator
+
+from archgen._model.answer import Answer
+from archgen._model.facts import UnitFacts
+from archgen._model.findings import Finding
+from archgen._model.fleet import Gpu
+from archgen._model.reports import Audit, GpuAudit, GpuReport, PackageReport, Problem, Report
+from archgen._model.results import AuditedPackage, AuditedRow, AuditResult, CheckedRow, CheckResult
+from archgen._render.audit_reasons import reason_text
+from archgen._render.remedies import remedy_text
+
+_NO_UNIT = UnitFacts(number=0)
+
+
+def check_report(result: CheckResult) -> Report:
+    return Report(
+        ok=result.answer is Answer.YES,
+        gpus=tuple(gpu_report(row, "check") for row in result.rows),
+        warnings=result.warnings,
+        ignored=result.ignored,
+        answer=result.answer,
+    )
+
+
+def gpu_report(row: CheckedRow, verb: str) -> GpuReport:
+    return GpuReport(
+        name=row.gpu.name,
+        capability=row.gpu.capability,
+        driver=driver_text(row.gpu),
+        outcome=row.outcome,
+        ok=row.answer is Answer.YES,
+        problems=tuple(problem for finding in row.findings for problem in _problems(finding, verb)),
+        answer=row.answer,
+    )
+
+
+def audit_report(result: AuditResult) -> Audit:
+    return Audit(
+        ok=result.answer is Answer.YES,
+        gpus=tuple(gpu_audit(row, "audit") for row in result.rows),
+        notes=result.notes,
+        warnings=result.warnings,
+        answer=result.answer,
+    )
+
+
+def gpu_audit(row: AuditedRow, verb: str) -> GpuAudit:
+    return GpuAudit(
+        name=row.gpu.name,
+        capability=row.gpu.capability,
+        driver=driver_text(row.gpu),
+        outcome=row.outcome,
+        ok=row.answer is Answer.YES,
+        least_driver=row.least_driver,
+        packages=tuple(
+            report for package in row.packages for report in _package_reports(package, row.gpu, verb)
+        ),
+        answer=row.answer,
+    )
+
+
+def driver_text(gpu: Gpu) -> str | None:
+    return str(gpu.driver) if gpu.driver else None
+
+
+def _problems(finding: Finding, verb: str) -> Iterator[Problem]:
+    file = str(finding.location)
+    remedy = remedy_text(finding.remedy, finding.gpu, verb)
+    targets = finding.targets
+    for unit in finding.units or (_NO_UNIT,):
+        yield Problem(
+            file=file,
+            unit=unit.name,
+            outcome=finding.outcome,
+            reason=finding.reason,
+            remedy=remedy,
+            targets=targets,
+            kernels=unit.kernels,
+            code=finding.cause.value,
+            identity=unit.identity,
+        )
+
+
+def _package_reports(audited: AuditedPackage, gpu: Gpu, verb: str) -> Iterator[PackageReport]:
+    name, version = audited.package
+    if not audited.causes:
+        yield PackageReport(name=name, version=version, outcome=audited.outcome)
+    for cause in audited.causes:
+        yield PackageReport(
+            name=name,
+            version=version,
+            outcome=cause.outcome,
+            code=cause.cause.value,
+            reason=reason_text(cause),
+            remedy=remedy_text(cause.remedy, gpu, verb),
+            ok=cause.answer is Answer.YES,
+            whole=cause.whole,
+            files=tuple(dict.fromkeys(str(finding.location) for finding in cause.findings)),
+            answer=cause.answer,
+        )

@@ -1,0 +1,152 @@
+"""The results of `check`, `audit` and `inspect` as plain data. Keys may be added, never changed."""
+
+from collections.abc import Iterable
+
+from archgen._model.answer import Answer
+from archgen._model.facts import Kernel
+from archgen._model.findings import Excused, NotRead
+from archgen._model.reports import GpuReport, PackageReport, Problem
+from archgen._model.results import AuditedRow, AuditResult, CheckResult, InspectedFile, Inspection
+from archgen._render.data import VERSION, Data
+from archgen._render.remedies import step_texts
+from archgen._render.reports import gpu_audit, gpu_report
+
+
+def check_data(result: CheckResult) -> Data:
+    return VERSION | {
+        "ok": result.answer is Answer.YES,
+        "gpus": [
+            gpu_report_data(gpu_report(row, "check")) | {"excused": excused_data(row.excused)}
+            for row in result.rows
+        ],
+        "warnings": result.warnings,
+        "ignored": result.ignored,
+        "not_read": not_read_data(result.not_read),
+    }
+
+
+def audit_data(result: AuditResult) -> Data:
+    return VERSION | {
+        "ok": result.answer is Answer.YES,
+        "notes": result.notes,
+        "gpus": [_audited_row_data(row) for row in result.rows],
+        "warnings": result.warnings,
+        "not_read": not_read_data(result.not_read),
+    }
+
+
+def inspection_data(inspection: Inspection) -> Data:
+    gpus = [
+        {"name": gpu.name, "capability": str(gpu.capability), "outcome": outcome}
+        for gpu, outcome in inspection.gpus
+    ]
+    files = list(map(_inspected_data, inspection.files))
+    return VERSION | {"files": files, "gpus": gpus, "problems": inspection_problems(inspection)}
+
+
+def inspection_problems(inspection: Inspection) -> list[str]:
+    return [
+        "; ".join((f"{location}: {unread.fact}", *step_texts(unread.remedy, "inspect")))
+        for location, unread in inspection.unread
+    ]
+
+
+def gpu_report_data(report: GpuReport) -> Data:
+    return {
+        "name": report.name,
+        "capability": str(report.capability),
+        "driver": report.driver,
+        "outcome": report.outcome,
+        "ok": report.ok,
+        "problems": list(map(_problem_data, report.problems)),
+    }
+
+
+def excused_data(all_excused: Iterable[Excused]) -> list[Data]:
+    return [
+        {
+            "package": excused.package.name,
+            "file": str(excused.location),
+            "units": len(excused.units),
+            "kind": excused.excuse.kind,
+            "evidence": excused.excuse.evidence,
+            "unit_names": [unit.name for unit in excused.units if unit.name],
+        }
+        for excused in all_excused
+    ]
+
+
+def not_read_data(not_read: Iterable[NotRead]) -> list[Data]:
+    return [{"path": path, "why": why} for path, why in not_read]
+
+
+def _problem_data(problem: Problem) -> Data:
+    return {
+        "file": problem.file,
+        "unit": problem.unit,
+        "outcome": problem.outcome,
+        "reason": problem.reason,
+        "remedy": problem.remedy,
+        "targets": problem.targets,
+        "kernels": problem.kernels,
+        "code": problem.code,
+        "identity": problem.identity,
+    }
+
+
+def _audited_row_data(row: AuditedRow) -> Data:
+    report = gpu_audit(row, "audit")
+    return {
+        "name": report.name,
+        "capability": str(report.capability),
+        "outcome": report.outcome,
+        "least_driver": report.least_driver,
+        "packages": list(map(_package_data, report.packages)),
+        "ok": report.ok,
+        "driver": report.driver,
+        "hosts": row.gpu.hosts,
+        "excused": excused_data(row.excused),
+    }
+
+
+def _package_data(report: PackageReport) -> Data:
+    return {
+        "name": report.name,
+        "version": report.version,
+        "outcome": report.outcome,
+        "code": report.code,
+        "reason": f"it {report.reason}" if report.reason else "",
+        "remedy": report.remedy,
+        "ok": report.ok,
+        "whole": report.whole,
+        "files": report.files,
+    }
+
+
+def _inspected_data(file: InspectedFile) -> Data:
+    data = {
+        "path": file.path,
+        "units": file.units,
+        "targets": {
+            str(target): {"images": size.images, "bytes": size.bytes} for target, size in file.targets.items()
+        },
+        "toolkits": list(map(str, file.toolkits)),
+        "cubin_driver": file.cubin_driver,
+        "ptx_driver": file.ptx_driver,
+    }
+    if file.kernels is not None:
+        largest_first = sorted(file.kernels, key=lambda kernel: -sum(kernel.bytes.values()))
+        data["kernels"] = list(map(_kernel_data, largest_first))
+    return data
+
+
+def _kernel_data(kernel: Kernel) -> Data:
+    from archgen._render.names import demangled
+
+    return {
+        "name": demangled(kernel.name),
+        "symbol": kernel.name,
+        "unit": kernel.unit,
+        "bytes": {str(target): size for target, size in kernel.bytes.items()},
+        "stub_on": list(map(str, kernel.stub_on)),
+    }
