@@ -16,7 +16,7 @@ DEMO := build/demo
 THEIRS := $(DEMO)/theirs/libkernels.so
 FLEET := --fleet sample_ext/fleet.yaml
 
-.PHONY: demo test lint benchmark clean
+.PHONY: demo test test-fast lint benchmark clean
 
 demo: .venv-demo/ready
 	@rm -rf $(DEMO)
@@ -39,6 +39,9 @@ demo: .venv-demo/ready
 
 test: .venv-test/ready
 	$(call inside,.venv-test) python -m pytest -n auto --dist loadfile $(PYTEST_ARGS)
+
+test-fast: .venv-test/ready
+	.venv-test/bin/python -m pytest -q -n auto -m 'not nvcc and not slow' $(PYTEST_ARGS)
 
 lint: .venv-test/ready
 	.venv-test/bin/ruff check .

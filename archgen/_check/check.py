@@ -89,7 +89,7 @@ def check_survey(
     """`without_code` stands for the paths that gave nothing to judge."""
     fleet = fleet._replace(gpus=distinct(fleet.gpus))
     accepted = options.accepted or Accepted()
-    checker = _Checker(survey, fleet, options._replace(accepted=accepted))
+    checker = _Checker(survey, fleet, options, accepted)
     rows = tuple(checker.row(gpu, without_code) for gpu in fleet.gpus)
     warnings = [*fleet.warnings, *driver_warnings(fleet.gpus), *checker.warnings(), *dangling_links(survey)]
     warnings += (*accepted.stale(), *unchecked_floors(fleet.gpus))
@@ -117,10 +117,11 @@ def dangling_links(survey: Survey) -> Iterator[str]:
 class _Checker:
     """Makes the rows of a check, and collects on the way what is said of each file."""
 
-    def __init__(self, survey: Survey, fleet: Fleet, options: CheckOptions) -> None:
+    def __init__(self, survey: Survey, fleet: Fleet, options: CheckOptions, accepted: Accepted) -> None:
         self._survey = survey
         self._fleet = fleet
         self._options = options
+        self._accepted = accepted
         self._judge = Judge(survey, options.strictness)
         self._remedies = Remedies(self._judge, fleet.policy)
         self._outcomes: dict[tuple[Location, Gpu], Outcome] = {}
@@ -132,8 +133,7 @@ class _Checker:
         packages = self._judge.packages(gpu).values()
         log_verdicts(packages)
         files_with_code = [file for file in self._survey.files if file.has_code]
-        findings = [Finding.of_unread(file, file.unread[0], gpu) for file in without_code]
-        findings += wrong_cpu(files_with_code, gpu)
+        findings = wrong_cpu(files_with_code, gpu)
         outcomes: dict[Location, set[Outcome]] = {}
         for package in packages:
             for verdict in package.verdicts:
@@ -141,9 +141,13 @@ class _Checker:
                 outcomes[verdict.file.location] = verdict.native_outcomes
                 if verdict.excused:
                     outcomes[verdict.file.location].add(Outcome.PARTIAL)
+        # A file without device code still has a verdict if its CUDA runtime refuses to start.
+        with_findings = {finding.location.file for finding in findings}
+        for file in without_code:
+            if with_findings.isdisjoint(self._survey.files_under.get(file.location.file, ())):
+                findings.append(Finding.of_unread(file, file.unread[0], gpu))
 
-        assert self._options.accepted is not None
-        kept, accepted = self._options.accepted.split(findings)
+        kept, accepted = self._accepted.split(findings)
         for finding in kept:
             outcomes.setdefault(finding.location, set()).add(finding.outcome)
         for finding in accepted:

@@ -11,7 +11,7 @@ from archgen._check.files import FileVerdict
 from archgen._check.installed_libraries import InstalledLibraries
 from archgen._check.siblings import passed_over_siblings
 from archgen._check.variants import Variants, is_specific
-from archgen._model.code import NOTHING_FITS, Cause, Outcome
+from archgen._model.code import NOTHING_FITS, Cause, Outcome, Role
 from archgen._model.facts import FileFacts, FileKind, UnitFacts
 from archgen._model.findings import Excuse, ExcuseKind, Finding, Strictness
 
@@ -139,17 +139,17 @@ def _sorted_out(verdict: FileVerdict, findings: list[Finding], strictness: Stric
     kept = []
     excused = list(verdict.excused)
     for finding in findings:
-        if finding.excuse and not (
-            strictness is Strictness.LENIENT and _is_compiled(finding, finding.excuse)
-        ):
+        if finding.excuse and _applies(finding, finding.excuse, strictness):
             excused.append(finding)
         else:
             kept.append(finding._replace(excuse=None))
     return verdict._replace(findings=tuple(kept), excused=tuple(excused))
 
 
-def _is_compiled(finding: Finding, excuse: Excuse) -> bool:
-    """Whether the driver would compile the code, or try to. `--lenient` promises not to excuse that."""
-    if finding.outcome is Outcome.JIT:
+def _applies(finding: Finding, excuse: Excuse, strictness: Strictness) -> bool:
+    """`--lenient` excuses code that is not for the GPU, but neither a JIT nor a driver that is too old."""
+    if strictness is not Strictness.LENIENT or finding.cause in NOTHING_FITS:
         return True
-    return finding.cause is Cause.PTX_TOO_NEW and excuse.kind is not ExcuseKind.SIBLING
+    if finding.file.nvidia and finding.group and finding.group.role is Role.TEXT:
+        return True  # a probe of a few lines
+    return excuse.kind in (*_NEVER_RUN, ExcuseKind.SIBLING) and finding.outcome is not Outcome.JIT

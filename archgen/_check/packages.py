@@ -11,7 +11,7 @@ from archgen._catalog.drivers import Floor, compat_obstacle, highest, meets, pai
 from archgen._check.excuses import Context, with_excuses
 from archgen._check.files import FileVerdict, judge_file
 from archgen._check.installed_libraries import InstalledLibraries
-from archgen._model.code import Cause, Outcome
+from archgen._model.code import OLD_DRIVER, Cause, Outcome
 from archgen._model.facts import CompatDriver, FileFacts, FileKind, Owner, UnitFacts
 from archgen._model.findings import Excuse, Excused, Finding, Strictness
 from archgen._model.fleet import Gpu
@@ -191,8 +191,9 @@ def log_verdicts(packages: Iterable[PackageVerdict]) -> None:
 
 
 def _without_moot_doubts(verdict: FileVerdict) -> FileVerdict:
-    """Whether a file's runtime would start is not worth asking once the file is known to fail."""
-    if not any(finding.outcome is Outcome.FAILS for finding in verdict.findings):
+    """Whether a file's runtime would start is not worth asking once the file is known not to work at all."""
+    causes = {finding.cause for finding in verdict.findings if finding.outcome is Outcome.FAILS}
+    if not causes or (verdict.native_outcomes and causes.isdisjoint(OLD_DRIVER)):
         return verdict
     findings = [finding for finding in verdict.findings if finding.cause is not Cause.MIXED_TOOLKITS]
     return verdict._replace(findings=tuple(findings))

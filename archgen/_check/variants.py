@@ -53,8 +53,11 @@ class Variants:
         if is_specific(group):
             evidence = f"it has only {listed(group.cubins)}, and the file's common code serves this GPU"
             return Excuse(ExcuseKind.SPECIFIC_TARGETS, evidence)
-        if group.cubins and group.cubins[0].capability > finding.gpu.capability:
-            evidence = f"it starts at {group.cubins[0]}, and the file's common code serves this GPU"
+        # PTX counts as cubins do, so that a repair for a newer GPU changes nothing here.
+        loadable = [image.target for image in group.images if image.target.kind in (Kind.CUBIN, Kind.PTX)]
+        lowest = min((target.capability for target in loadable), default=None)
+        if lowest and lowest > finding.gpu.capability:
+            evidence = f"it is built for {lowest} and up, and the file's common code serves this GPU"
             return Excuse(ExcuseKind.NEWER_GPUS, evidence)
         return None
 

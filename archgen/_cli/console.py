@@ -109,16 +109,28 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
     if not sys.stderr.isatty():
         yield None
         return
+    from threading import Timer
+
     from tqdm import tqdm
 
-    bar_format = "{l_bar}{bar}| {elapsed}<{remaining}"
-    with tqdm(desc=label, total=1, bar_format=bar_format, delay=0.5, leave=False) as bar:
+    shape = "{l_bar}{bar}| {elapsed}<{remaining}"
+    # A terminal may report a size of zero, with which tqdm would draw nothing.
+    with tqdm(
+        desc=label, total=1, bar_format=shape, ncols=72, nrows=24, miniters=0, delay=0.5, leave=False
+    ) as bar:
 
         def advance(done: int, total: int) -> None:
             bar.total = total
             bar.update(done - bar.n)
 
-        yield advance
+        # tqdm draws only on an update, and the first piece of work may be a long one.
+        first_drawing = Timer(0.6, bar.update, [0])
+        first_drawing.start()
+        try:
+            yield advance
+        finally:
+            first_drawing.cancel()
+            first_drawing.join()
 
 
 @contextmanager

@@ -60,7 +60,7 @@ _ADVICE = {
     Advice.GIVE_THE_PLANS_FLAGS: "give that call the flags of `archgen flags`",
     Advice.REINSTALL_UNPRUNED: "install the file again as it was before it was pruned",
     Advice.KEEP_THE_JIT_CACHE: (
-        "the program keeps its PTX as text, so no build flag or repair adds a cubin:"
+        "the program keeps its PTX as text, so no build flag adds a cubin:"
         " keep the JIT cache (CUDA_CACHE_PATH) between runs, and allow the JIT with `jit: allow`"
     ),
     Advice.USE_THE_PROJECTS_INDEX: "take its CUDA build from the project's own index",

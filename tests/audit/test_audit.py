@@ -9,7 +9,7 @@ import pytest
 import archgen
 from support import ARCHGEN, fleet_of, needs, run, write
 from support.fatbins import container
-from support.packages import image, installed, library, old_container, tarred, under, wheel
+from support.packages import image, installed, library, nvidias, old_container, tarred, under, wheel
 
 SITE = "lib/python3.11/site-packages"
 NEW = "sm_75 sm_80 sm_90 sm_100"
@@ -36,11 +36,11 @@ def framework():
                 "frame/__init__.py": b"raise SystemExit('imported')",
             },
         )
-        | installed("nvidia-cublas", "13.1", {"nvidia/libcublas.so.13": library(NEW, "sm_100", "sm_75")})
+        | installed("nvidia-cublas", "13.1", {"nvidia/libcublas.so.13": nvidias(NEW, "sm_100", "sm_75")})
         | installed(
             "nvidia-cufft",
             "12.0",
-            {"nvidia/libcufft.so.12": library(data=container("sm_90 sm_75") + container("compute_75"))},
+            {"nvidia/libcufft.so.12": nvidias(data=container("sm_90 sm_75") + container("compute_75"))},
         )
         | installed("plain", "1", {"plain/ext.so": library()})
     )
@@ -65,7 +65,7 @@ def test_it_answers_by_package_and_cause(cli, environment):
     assert [(gpu["outcome"], gpu["least_driver"]) for gpu in result.json["gpus"]] == [
         ("fails", "580"),
         ("fails", "580"),
-        ("exact", "580"),
+        ("partial", "580"),
     ]
     assert [each["name"] for each in result.json["gpus"][2]["packages"]] == list(too_new)
     assert "nvidia-cufft (PTX)" in result.json["notes"][0]
@@ -87,7 +87,7 @@ def test_it_answers_by_package_and_cause(cli, environment):
 def test_nvidia_s_libraries_are_never_to_be_rebuilt(cli, tmp_path):
     write(
         tmp_path,
-        installed("nvidia-curand", "10", {"libcurand.so.10": library(old_container("sm_80 compute_80"))}),
+        installed("nvidia-curand", "10", {"libcurand.so.10": nvidias(old_container("sm_80 compute_80"))}),
     )
     for command in ("audit", "check"):
         said = cli(command, ".", "--gpu", "B200", "--gpu", "T4").out
@@ -161,7 +161,7 @@ def test_the_stack_as_a_whole(cli, tmp_path):
             {"j.so": library(data=b"libnvrtc.so.12\0"), "k.so": library(NEW, data=b"libcublas.so.12\0")},
         )
         | installed("nvidia-cuda-nvrtc", "12.4", {"libnvrtc-builtins.so.12.4": library()})
-        | installed("nvidia-cublas", "13", {"libcublas.so.13": library(NEW)})
+        | installed("nvidia-cublas", "13", {"libcublas.so.13": nvidias(NEW)})
         | installed("tiler", "3", {"bin/ptxas": ptxas})
     )
     write(
@@ -188,12 +188,12 @@ def test_the_stack_as_a_whole(cli, tmp_path):
 
 @needs("umoci")
 def test_in_an_image_a_missing_library_is_an_error(cli, tmp_path):
-    needing = {"app/k.so": library(NEW, links=("libcublas.so.12",)), "usr/lib/libcublas.so.13": library(NEW)}
+    needing = {"app/k.so": library(NEW, links=("libcublas.so.12",)), "usr/lib/libcublas.so.13": nvidias(NEW)}
     assert causes(cli("audit", image(tmp_path / "a", needing), *H100, "--json")) == [
         {"k.so": "missing-library"}
     ]
     assert (
-        cli("audit", image(tmp_path / "b", needing, {"usr/lib/libcublas.so.12": library(OLD)}), *H100).code
+        cli("audit", image(tmp_path / "b", needing, {"usr/lib/libcublas.so.12": nvidias(OLD)}), *H100).code
         == 0
     )
 

@@ -5,7 +5,7 @@ import pytest
 import archgen
 from support import fleet_of, write
 from support.fatbins import container
-from support.packages import installed, library, under
+from support.packages import installed, library, nvidias, old_container, under
 
 SITE = "lib/python3.11/site-packages"
 
@@ -26,7 +26,10 @@ def test_the_sibling_whose_runtime_is_installed_is_the_one_that_counts(tmp_path)
 
 
 def test_a_sibling_built_without_a_feature_serves_older_gpus(tmp_path):
-    siblings = {"libb_cuda118.so": library("sm_80"), "libb_cuda118_nocublaslt.so": library("sm_75")}
+    siblings = {
+        "libb_cuda118.so": library(old_container("sm_80")),
+        "libb_cuda118_nocublaslt.so": library(old_container("sm_75")),
+    }
     assert reports_of(tmp_path, installed("b", "1", siblings), "T4").ok
 
 
@@ -51,7 +54,7 @@ def test_embedded_kernels_with_cubins_for_other_gpus_do_not_jit_by_design(tmp_pa
 
 
 def test_nvidia_s_libraries_fail_whole_and_for_one_cause(tmp_path):
-    files = installed("nvidia-cusparse", "1", {"libcusparse.so.12": library("sm_80 sm_90", "sm_70")})
+    files = installed("nvidia-cusparse", "1", {"libcusparse.so.12": nvidias("sm_80 sm_90", "sm_70")})
     assert [(each.code, each.whole) for each in reports_of(tmp_path, files, "V100").packages] == [
         ("no-image", True)
     ]

@@ -157,8 +157,9 @@ def test_a_cubin_s_toolkit_is_read_from_the_cubin(cli, name, driver, outcome):
     ("units", "lenient"),
     [
         (["sm_80 sm_90", "sm_100a"], "partial"),
-        (["sm_80", "sm_90", "sm_100"], "partial"),
-        (["sm_80 sm_90", "sm_75"], "partial"),  # beside a served unit that cannot run there
+        (["sm_90", "sm_100"], "partial"),
+        (["sm_80", "sm_90"], "fails"),  # nothing tells the first from a stale object
+        (["sm_80 sm_90", "sm_75"], "fails"),
         (["sm_80 sm_90", "sm_80"], "fails"),
         (["sm_75 sm_80", "sm_90"], "fails"),  # the common code is not served
         (["sm_90", "sm_100f sm_120f"], "partial"),
@@ -252,4 +253,5 @@ with progress_bar("checking") as progress:
 """
     ours, theirs = pty.openpty()
     subprocess.run([ARCHGEN[0], "-c", slow], stderr=theirs, env=os.environ | {"TERM": "xterm"}, check=True)
+    os.write(theirs, b"end")  # so that the read cannot block
     assert b"50%" in os.read(ours, 1 << 16)

@@ -9,7 +9,7 @@ from archgen._render.reports import check_report
 from archgen._rule.hosts import runtime_demands
 from support import CASES, codes, fleet_of, outcomes, write
 from support.fatbins import CUBIN, container, entry
-from support.packages import library, old_container
+from support.packages import library, nvidias, old_container
 
 COMMON = "sm_75 sm_80 sm_90 sm_100"
 OLD = old_container(COMMON)
@@ -34,7 +34,7 @@ def codes_of(report):
 
 
 def test_lenient_does_not_excuse_an_old_driver_for_a_variant_in_nvidia_s_library(tmp_path):
-    files = {"libcublas.so.12": library(old_container(COMMON), "sm_90")}
+    files = {"libcublas.so.12": nvidias(old_container(COMMON), "sm_90")}
     report = checked(tmp_path, files, driver="535", lenient=True)
     assert (report.ok, codes_of(report)) == (False, ["cuda-too-new"])
 
@@ -42,14 +42,14 @@ def test_lenient_does_not_excuse_an_old_driver_for_a_variant_in_nvidia_s_library
 @pytest.mark.parametrize(
     ("units", "outcome"),
     [
-        ((COMMON, named_for_an_architecture("sm_80")), "partial"),
-        ((COMMON, named_for_an_architecture("sm_75 sm_80")), "fails"),
+        ((COMMON, named_for_an_architecture("sm_70")), "partial"),
+        ((COMMON, named_for_an_architecture("sm_70 sm_80")), "fails"),
         ((COMMON, "sm_80"), "fails"),
         ((COMMON, "sm_100 sm_120"), "partial"),
         ((COMMON, "sm_80 sm_100"), "fails"),
         ((COMMON, "sm_80 sm_100a"), "fails"),
         ((COMMON, "lto_80"), "fails"),
-        ((COMMON, "sm_90", "sm_75 sm_80"), "partial"),
+        ((COMMON, "sm_90", "sm_75 sm_80"), "fails"),
         (("sm_90 sm_100", "sm_75 sm_80"), "fails"),
         (("sm_90", "sm_100 sm_120"), "fails"),
         ((container(hollow("sm_90")), "sm_100"), "fails"),
@@ -104,8 +104,10 @@ def test_a_stub_from_a_newer_toolkit_casts_doubt_on_old_code(tmp_path, code, dri
 
 
 def test_a_cubin_that_is_empty_for_one_gpu_is_a_warning_except_in_nvidia_s_library(tmp_path):
-    data = library(container(hollow("sm_80"), "sm_90"))
-    report = checked(tmp_path, {"ours.so": data, "libcublas.so.13": data}, "A100", "H100", driver="580")
+    unit = container(hollow("sm_80"), "sm_90")
+    report = checked(
+        tmp_path, {"ours.so": library(unit), "libcublas.so.13": nvidias(unit)}, "A100", "H100", driver="580"
+    )
     (warning,) = report.warnings
     assert (report.ok, "ours.so on A100 (8.0): the cubin of" in warning) == (True, True)
 
@@ -191,7 +193,8 @@ def test_a_runtime_that_is_too_new_is_cured_by_a_driver_or_an_older_build(tmp_pa
     files = {"k.so": library(OLD, links=("libcudart.so.13",))}
     (problem,) = checked(tmp_path, files, "RTX 4090", driver="550").gpus[0].problems
     first, second = problem.remedy.split("; or ")
-    assert (first.startswith("update the driver to 580"), second.endswith(" to 12.9")) == (True, True)
+    assert first.endswith(" to 12.9")
+    assert second.startswith("update the driver to 580")
 
 
 def test_only_the_cuda_runtime_s_version_asks_for_a_driver():
@@ -209,9 +212,9 @@ def test_only_the_cuda_runtime_s_version_asks_for_a_driver():
 
 @pytest.mark.parametrize(("name", "ok"), [("libcublas.so.13", False), ("libcupti.so.13", True)])
 def test_an_audit_excuses_too_new_a_runtime_only_in_a_profiler(cli, tmp_path, name, ok):
-    files = {"k.so": library(OLD), name: library(OLD, links=("libcudart.so.13",))}
+    files = {"k.so": library(OLD), name: nvidias(OLD, links=("libcudart.so.13",))}
     write(tmp_path, files)
-    assert cli("audit", *files, "--gpu=H100", "--driver=535", "--json").json["ok"] == ok
+    assert cli("audit", ".", "--gpu=H100", "--driver=535", "--json").json["ok"] == ok
 
 
 def test_an_excused_variant_does_not_hide_the_finding_after_it(tmp_path):
@@ -236,7 +239,7 @@ def test_every_unit_of_a_finding_is_reported(tmp_path):
     ids=["native beside PTX", "native beside too new", "too new beside PTX", "PTX beside nothing"],
 )
 def test_the_common_unit_that_fares_best_decides_for_nvidia_s_library(tmp_path, units, found):
-    files = write(tmp_path, {"libcublas.so.12": library(*units)})
+    files = write(tmp_path, {"libcublas.so.12": nvidias(*units)})
     result = check([str(files)], fleet_of("H100", driver="535"), CheckOptions(Strictness.OTHERS_CODE))
     assert set(codes_of(check_report(result))) == found
 
@@ -244,7 +247,7 @@ def test_the_common_unit_that_fares_best_decides_for_nvidia_s_library(tmp_path, 
 @pytest.mark.parametrize("units", [("sm_80",), ()], ids=["beside a section's", "alone"])
 def test_embedded_code_speaks_for_nvidia_s_library_only_when_it_has_no_other(tmp_path, units):
     embedded = container(COMMON if units else "sm_80")
-    write(tmp_path, {"libcublas.so.13": library(*units, data=embedded)})
+    write(tmp_path, {"libcublas.so.13": nvidias(*units, data=embedded)})
     report = check([str(tmp_path)], fleet_of("H100"), CheckOptions(Strictness.OTHERS_CODE))
     report = check_report(report)
     assert (report.ok, codes_of(report)) == (False, ["no-image"])

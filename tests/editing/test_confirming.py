@@ -105,7 +105,7 @@ def test_a_folder_is_not_copied_over_anything_that_would_be_lost(cli, tmp_path, 
 
 
 def test_a_copy_has_the_folders_modes_and_every_name_of_a_file_that_was_left_whole(cli, tmp_path):
-    stale = container("sm_80 sm_90") + container("sm_80")
+    stale = container("sm_90") + container("sm_80")
     write(tmp_path, {"in/lib/k.fatbin": stale})
     os.link(tmp_path / "in/lib/k.fatbin", tmp_path / "in/lib/twin.fatbin")
     (tmp_path / "in/lib").chmod(0o750)

@@ -15,7 +15,7 @@ from support import ARCHGEN, codes, fleet_of, run, targets_in, units_in, write
 from support.cuda import compile_object, link
 from support.fatbins import container, entry
 from support.hosts import STYLES
-from support.packages import installed, library, record_of, under
+from support.packages import installed, library, nvidias, record_of, under
 
 WIDE = container("sm_75 sm_80 sm_90")
 SLIM = container("sm_90")
@@ -150,7 +150,7 @@ def test_the_ptx_that_a_device_link_stands_for_stays(cli, tmp_path):
 
 def test_variants_are_emptied_and_no_failing_check_comes_to_pass(cli, tmp_path):
     files = {
-        "libcublas.so.13": library("sm_80 sm_90 sm_100", "sm_100", "sm_75"),
+        "libcublas.so.13": nvidias("sm_80 sm_90 sm_100", "sm_100", "sm_75"),
         "ours.so": library("sm_80 sm_90", "sm_100a", "sm_100"),
         "stale.so": library("sm_80 sm_90", "sm_80"),
     }
@@ -171,7 +171,7 @@ def test_variants_are_emptied_and_no_failing_check_comes_to_pass(cli, tmp_path):
 
 def test_a_variant_for_a_near_gpu_is_kept(cli, tmp_path):
     """After a prune for 8.6, the library still passes for 8.9, and would pick this unit there."""
-    write(tmp_path, {"libcublas.so.13": library("sm_75 sm_86", "sm_89")})
+    write(tmp_path, {"libcublas.so.13": nvidias("sm_75 sm_86", "sm_89")})
     cli("prune", tmp_path / "libcublas.so.13", "--in-place", "--gpu=A10")
     assert [len(unit.images) for unit in units_in(tmp_path / "libcublas.so.13")] == [1, 1]
 

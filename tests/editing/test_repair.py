@@ -11,7 +11,7 @@ from archgen._binary.formats.compression import LZ4, ZSTD, unpack
 from archgen._binary.formats.source import BytesSource
 from archgen._model.code import Kind
 from archgen._rewrite.repair.options import parse_options
-from support import SAMPLES, codes, fleet_of, outcomes, run, targets_in, units_in, write
+from support import SAMPLES, codes, fleet_of, run, targets_in, units_in, write
 from support.cuda import NVCC, gencode, kernel_source
 from support.fatbins import container, entry, zipped
 from support.hosts import STYLES
@@ -216,9 +216,9 @@ def test_no_served_gpu_changes_and_every_jit_is_cured(cli, tmp_path, units, gpus
     write(tmp_path, {"in": b"".join(container(*cubins, ptx(number)) for cubins, number in units)})
     options = [*(f"--gpu={gpu}" for gpu in gpus), *["--prune"] * prune, "--json"]
     before = archgen.check(tmp_path / "in", fleet_of(*gpus)).gpus
-    result = cli("repair", "in", "-o", "out", *options)
-    for was, now in zip(before, outcomes(result), strict=True):
-        assert now in ("exact", "compatible") if was.outcome == "jit" else now == was.outcome
+    cli("repair", "in", "-o", "out", *options)
+    for was, now in zip(before, archgen.check(tmp_path / "out", fleet_of(*gpus)).gpus, strict=True):
+        assert now.outcome in (("exact", "compatible") if was.outcome == "jit" else (was.outcome,))
     assert cli("repair", "out", "-o", "again", *options).json["files"] == []
 
 
@@ -230,14 +230,13 @@ def test_a_path_with_no_device_code_beside_one_that_has_some_is_copied(cli, tmp_
 
 @pytest.mark.parametrize("command", [("repair", "--prune"), ("prune", "--dry-run")], ids=str)
 def test_no_pruning_makes_a_failing_check_pass(cli, tmp_path, command):
-    """Without its older PTX, the first unit would look like the second one's alternative."""
-    general = OLD if command[0] == "repair" else container(entry("sm_90"), ptx(75))
-    write(tmp_path, {"k.fatbin": container("sm_75 sm_80 sm_90") + general + container("sm_75")})
-    write(tmp_path, {"fleet.yaml": "gpus: [H100]\npolicy: {ptx: none}\n"})
+    """Without its sm_75, the second unit would look as if it were meant for newer GPUs than the A100."""
+    write(tmp_path, {"k.fatbin": container("sm_75 sm_80 sm_90") + container("sm_75 sm_90")})
+    write(tmp_path, {"fleet.yaml": "gpus: [A100, H100]\npolicy: {ptx: none}\n"})
     result = cli(*command, "k.fatbin", "--in-place", "--fleet", "fleet.yaml")
     assert "would no longer show that" in result.err
     assert "remove" not in result.out
-    assert cli("check", "k.fatbin", "--lenient", *H100).code == 1
+    assert cli("check", "k.fatbin", "--lenient", "--gpu", "A100").code == 1
 
 
 def test_a_ptxas_is_found_where_the_hint_installs_it(cli, tmp_path, monkeypatch, old_ptxas):

@@ -275,7 +275,7 @@ def test_flags_imports_nothing_heavy(tmp_path):
     lines = run(sys.executable, "-X", "importtime", "-m", "archgen", "flags", cwd=tmp_path).splitlines()
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "yaml" in imported
-    assert not imported & {"rich", "jinja2", "pynvml", "packaging", "ClusterShell", "psutil", "zstandard"}
+    assert not imported & {"tqdm", "jinja2", "pynvml", "packaging", "ClusterShell", "psutil", "zstandard"}
 
 
 def test_a_full_disk_is_an_error_and_no_traceback():

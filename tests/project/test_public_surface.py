@@ -12,21 +12,22 @@ import archgen.setuptools
 from archgen._cli import build_parser
 from support import ARCHGEN, CASES, ROOT, fleet_of, run
 
-FLEET = "--fleet --gpu --local --driver --only --cpu --cover --features --ptx --jit --baseline"
-REPORTS = "--accept --accept-current --html --junit --markdown --json"
-EDITING = "-o --output --in-place --dry-run --include-nvidia --json"
+ROWS = "--fleet --gpu --local --driver --only --cpu"
+FLEET = f"{ROWS} --cover --features --ptx --jit --baseline"
+REPORTS = "--accept --accept-current --html --junit --markdown --json --explain -v --verbose"
+EDITING = "-o --output --in-place --dry-run --include-nvidia --json -v --verbose"
 OPTIONS = {
     "flags": f"--format --template -o --output {FLEET} --nvcc --cuda",
     "plan": f"--json {FLEET} --nvcc --cuda",
     "scan": "--hosts --timeout --column -o --output",
     "build": f"--widen --report --accept --nvcc {FLEET}",
     "check": f"--as-planned --lenient --ignore --targets --cuda -q --quiet {REPORTS} {FLEET}",
-    "audit": f"-r --requirement --python {REPORTS} {FLEET}",
-    "inspect": "--kernels --json",
-    "repair": f"{EDITING} --prune --ptxas -j --jobs {FLEET}",
-    "prune": f"{EDITING} {FLEET}",
+    "audit": f"-r --requirement --python {REPORTS} {ROWS} --jit",
+    "inspect": "--kernels --json -v --verbose",
+    "repair": f"{EDITING} --prune --ptxas -j --jobs --explain {ROWS} --cover --ptx --jit",
+    "prune": f"{EDITING} {ROWS} --ptx",
     "prove": "--eager --ignore --json",
-    "doctor": f"--trace --log --json {FLEET}",
+    "doctor": f"--trace --log --json -v --verbose {ROWS}",
 }
 
 
@@ -35,8 +36,10 @@ def public(thing):
 
 
 def test_exports():
-    names = "ArchgenError Capability Fleet Gpu GpuReport Outcome Plan Problem Report"
-    names += " audit check load_fleet local_fleet plan"
+    names = (
+        "ArchgenError Audit Capability Fleet Gpu GpuAudit GpuReport Outcome PackageReport Plan Problem Report"
+    )
+    names += " audit check fleet load_fleet local_fleet plan"
     assert " ".join(getattr(archgen, name).__name__ for name in archgen.__all__) == public(archgen) == names
     assert public(archgen.setuptools) == "BuildExt CudaExtension"
     assert {path.name for path in (ROOT / "archgen").glob("[!_]*")} == {"setuptools.py", "py.typed"}
@@ -52,13 +55,15 @@ def test_arguments_and_attributes():
         return " ".join(inspect.signature(function).parameters)
 
     assert arguments(archgen.plan) == "fleet cuda nvcc only cover features ptx jit baseline"
-    assert arguments(archgen.check) == "paths fleet only jit lenient ignore"
+    assert arguments(archgen.check) == "paths fleet only jit lenient ignore accept as_planned"
     assert arguments(archgen.audit) == "targets fleet requirements only jit accept"
     assert (
         arguments(archgen.setuptools.CudaExtension)
         == "name sources fleet only cover features ptx jit baseline nvcc_args kwargs"
     )
-    assert public(archgen.Plan) == "cmake_architectures cuda nvcc_flags targets torch_arch_list warnings"
+    assert (
+        public(archgen.Plan) == "cmake_architectures cuda format nvcc_flags targets torch_arch_list warnings"
+    )
     assert {"gpus", "warnings"} <= set(archgen.Fleet._fields)
     assert {"name", "capability", "count", "hosts", "driver", "cuda_compat", "cpu"} <= set(
         archgen.Gpu._fields
@@ -75,8 +80,8 @@ def test_json_keys(cli, tmp_path):
     assert keys(plan) == "version cuda targets nvcc_flags gpus outside warnings"
     assert keys(plan["gpus"][0]) == "name capability outcome image reason count driver"
     check = cli("check", CASES / "sass80.fatbin", "--gpu", "T4", "--json").json
-    assert keys(check) == "version ok gpus warnings ignored"
-    assert keys(check["gpus"][0]) == "name capability driver outcome ok problems"
+    assert keys(check) == "version ok gpus warnings ignored not_read"
+    assert keys(check["gpus"][0]) == "name capability driver outcome ok problems excused"
     assert (
         keys(check["gpus"][0]["problems"][0])
         == "file unit outcome reason remedy targets kernels code identity"
@@ -91,13 +96,13 @@ def test_json_keys(cli, tmp_path):
     )
     repair = cli("repair", CASES / "ptx75.fatbin", "--gpu", "A100", "-o", "out", "--json").json
     assert (keys(repair), keys(repair["gpus"][0])) == (
-        "version ok files gpus obstacles warnings",
+        "version ok files gpus obstacles warnings notes not_read",
         keys(check["gpus"][0]),
     )
     assert keys(repair["files"][0]) == "path bytes_before bytes_after added removed_images"
     audit = cli("audit", "out", "--gpu", "T4", "--json").json
-    assert keys(audit) == "version ok notes gpus warnings"
-    assert keys(audit["gpus"][0]) == "name capability outcome least_driver packages ok driver hosts"
+    assert keys(audit) == "version ok notes gpus warnings not_read"
+    assert keys(audit["gpus"][0]) == "name capability outcome least_driver packages ok driver hosts excused"
     assert keys(audit["gpus"][0]["packages"][0]) == "name version outcome code reason remedy ok whole files"
     (file,) = cli("inspect", "--kernels", "out", "--json").json["files"]
     assert keys(file["kernels"][0]) == "name symbol unit bytes stub_on"
@@ -120,6 +125,26 @@ def test_options_and_the_examples_in_help(verb):
     }
     commands = re.findall(rf"archgen ({verb}[^)\n]*)", examples)
     assert {build_parser().parse_args(shlex.split(each.split(" -- ")[0])).verb for each in commands} == {verb}
+
+
+@pytest.mark.parametrize("verb", ["audit", "repair", "prune", "doctor"])
+def test_the_policy_options_that_help_hides_are_still_taken(verb):
+    policy = ["--cover=exact", "--features=family", "--ptx=none", "--jit=allow", "--baseline=7.5"]
+    assert build_parser().parse_args([verb, "x", *policy]).features == "family"
+
+
+def test_the_python_interface_from_names_to_an_answer(tmp_path):
+    fleet = archgen.fleet("A100", "H100", driver="580")
+    assert archgen.plan(fleet, cuda="13.0").format("torch") == "8.0;9.0+PTX"
+    with pytest.raises(archgen.ArchgenError, match="did you mean 'cmake'"):
+        archgen.plan(fleet, cuda="13.0").format("cmak")
+    only_80 = CASES / "sass80.fatbin"
+    (tmp_path / "accepted.yaml").write_text("accept: [{code: no-image}]")
+    (tmp_path / "empty.so").touch()
+    assert [gpu.answer for gpu in archgen.check(only_80, fleet).gpus] == ["yes", "no"]
+    assert archgen.check(only_80, fleet, accept=tmp_path / "accepted.yaml").answer == "yes"
+    assert archgen.check(only_80, archgen.fleet("A100"), as_planned=True).answer == "no"
+    assert archgen.audit(tmp_path / "empty.so", fleet).answer == "unknown"
 
 
 def test_bash_completes_verbs_options_and_choices(tmp_path):

@@ -22,28 +22,34 @@ def old_container(targets):
 
 
 @cache
-def library(*units, name="", links=(), data=b"", note=b"", cpu="x86_64", exports=()):
+def library(
+    *units, name="", links=(), data=b"", note=b"", cpu="x86_64", exports=(), registered=True, is_program=False
+):
     """A real shared library. Each unit is a list of targets or a container; `data` goes into .rodata."""
-    code = b"".join(container(each) if isinstance(each, str) else each for each in units)
+    containers = [container(unit) if isinstance(unit, str) else unit for unit in units]
+    sections = [(".nv_fatbin", content) for content in containers]
+    sections += [(".rodata", data), (".note.cuda.fwd_compatibility", note)]
     with tempfile.TemporaryDirectory() as scratch:
-        folder, lines = Path(scratch), ['.section .note.GNU-stack,""']
-        for section, content in (
-            (".nv_fatbin", code),
-            (".rodata", data),
-            (".note.cuda.fwd_compatibility", note),
-        ):
+        folder = Path(scratch)
+        lines = ['.section .note.GNU-stack,""']
+        for number, (section, content) in enumerate(sections):
             if content:
-                (folder / section).write_bytes(content)
-                lines.append(f'.section {section},"a",@progbits\n.balign 8\n.incbin "{section}"')
+                (folder / f"{number}").write_bytes(content)
+                lines.append(f'.section {section},"a",@progbits\n.balign 8\n.L{number}: .incbin "{number}"')
+        if registered:
+            for number in range(len(containers)):
+                lines.append(
+                    f'.section .nvFatBinSegment,"aw"\n.balign 8\n.long 0x466243b1, 1\n.quad .L{number}, 0'
+                )
         lines += (f".data\n.globl {symbol}\n{symbol}: .byte 0" for symbol in exports)
+        (folder / "x.s").write_text("\n".join(lines) + "\n")
+        options = ["-no-pie", "-Wl,-e0"] if is_program else ["-shared"]
+        if name:
+            options.append(f"-Wl,-soname,{name}")
         for needed in links:
             (folder / needed).write_bytes(library(name=needed))
-        (folder / "x.s").write_text("\n".join(lines) + "\n")
-        options = [f"-Wl,-soname,{name}"] * bool(name) + [
-            "-Wl,--no-as-needed",
-            *(f"./{each}" for each in links),
-        ]
-        run("gcc", "-shared", "-nostdlib", "x.s", *options, "-o", "x", cwd=folder)
+            options += ["-Wl,--no-as-needed", f"./{needed}"]
+        run("gcc", "-nostdlib", "x.s", *options, "-o", "x", cwd=folder)
         built = (folder / "x").read_bytes()
     return built[:18] + {"x86_64": b"\x3e\0", "aarch64": b"\xb7\0"}[cpu] + built[20:]
 

@@ -25,7 +25,7 @@ class FoundPath(NamedTuple):
 
 
 class _Pending(NamedTuple):
-    """A path that is yet to be visited. The fields are as in `Found`."""
+    """A path that is yet to be visited. The fields are as in `FoundPath`."""
 
     name: str
     path: str
