@@ -33,7 +33,7 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
 
 
 def size(path):
-    return sum(each.lstat().st_size for each in (path.resolve(), *path.rglob("*")) if each.is_file())
+    return sum(file.lstat().st_size for file in (path.resolve(), *path.rglob("*")) if file.is_file())
 
 
 def prune(folder):
@@ -58,10 +58,10 @@ def repair(folder):
         library = wheel.extract(next(name for name in wheel.namelist() if "/libctranslate2" in name), folder)
     (binary,) = map(read, Walk([library]))
     texts = (
-        unit.read(each)
+        unit.read(entry)
         for unit in binary.units
-        for each in unit.container.entries
-        if each.image.target.kind is Kind.PTX
+        for entry in unit.container.entries
+        if entry.image.target.kind is Kind.PTX
     )
     for number, text in enumerate(sorted(texts, key=len, reverse=True)):
         (folder / f"{number:03}.ptx").write_bytes(text.rstrip(b"\0"))

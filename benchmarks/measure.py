@@ -41,7 +41,7 @@ def once(command):
 def compare(*commands, rounds):
     """Medians. The commands take turns, so that noise hits them alike; the first round warms up."""
     costs = [[once(command) for command in commands] for _ in range(rounds + 1)][1:]
-    return [Cost(*map(median, zip(*each, strict=True))) for each in zip(*costs, strict=True)]
+    return [Cost(*map(median, zip(*runs, strict=True))) for runs in zip(*costs, strict=True)]
 
 
 @cache

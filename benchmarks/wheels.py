@@ -17,7 +17,7 @@ def fetch(folder, requirement, platforms=LINUX):
             "--no-deps",
             "--only-binary=:all:",
             "--python-version=3.11",
-            *(f"--platform={each}" for each in platforms),
+            *(f"--platform={tag}" for tag in platforms),
         ]
         subprocess.run(
             [sys.executable, "-m", "pip", "download", "-q", *options, "-d", folder, requirement], check=True

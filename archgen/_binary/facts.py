@@ -171,11 +171,8 @@ def _empty_cubins(unit: Unit) -> frozenset[Image]:
 def _compared_by_kernels(binary: Binary) -> set[Unit]:
     """Relocatable units with only PTX, and device links: only kernels show that a link took one."""
     links = {unit for unit in binary.units if unit.role is Role.LINK}
-    only_ptx = {
-        unit
-        for unit in binary.units
-        if unit.role is Role.RELOCATABLE and all(image.target.kind is Kind.PTX for image in unit.images)
-    }
+    relocatable = [unit for unit in binary.units if unit.role is Role.RELOCATABLE]
+    only_ptx = {unit for unit in relocatable if all(image.target.kind is Kind.PTX for image in unit.images)}
     return links | only_ptx if links and only_ptx else set()
 
 

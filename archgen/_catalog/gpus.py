@@ -260,12 +260,19 @@ def _ambiguous_error(name: str, candidates: list[Model]) -> ArchgenError:
 
 
 def _unknown_error(name: str) -> ArchgenError:
-    suggestion = ""
     if re.fullmatch(r"(?i)(sm_|compute_)?\d+\.?\d[af]", name.strip()):
         suggestion = "that is a compiler target: drop the suffix and set the policy `features`; or "
-    elif similar := _similar_names(name):
-        suggestion = f"did you mean {' or '.join(similar)}? If not, "
+    else:
+        suggestion = suggest_names(name)
     return ArchgenError(f"unknown GPU '{shortened(name)}'", hint=suggestion + _capability_hint(name))
+
+
+def suggest_names(name: str) -> str:
+    """The start of a hint that offers known names spelled nearly as this one is, or "" if there are none."""
+    if len(name) > MAX_NAME_LENGTH or _candidates(name):
+        return ""  # an ambiguous name is spelled rightly
+    similar = _similar_names(name)
+    return f"did you mean {' or '.join(similar)}? If not, " if similar else ""
 
 
 def _similar_names(name: str) -> list[str]:

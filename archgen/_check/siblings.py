@@ -46,11 +46,10 @@ def _families(verdicts: Sequence[FileVerdict]) -> list[list[_Sibling]]:
 
     families = []
     for siblings in by_pattern.values():
-        confirmed = [
-            sibling
-            for (_, major), sibling in siblings.items()
-            if any(major in _cuda_majors(verdict.file) for verdict in sibling)
-        ]
+        confirmed = []
+        for (_, major), sibling in siblings.items():
+            if any(major in _cuda_majors(verdict.file) for verdict in sibling):
+                confirmed.append(sibling)
         if len(confirmed) > 1:
             families.append(confirmed)
     return families

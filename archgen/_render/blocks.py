@@ -57,12 +57,10 @@ def blocks(findings: Iterable[Finding], labels: dict[Gpu, str], verb: str = "che
     remedies_by_block: dict[Block, dict[Gpu, str]] = {}
     for (gpu, remedy, _), alike in on_one_gpu.items():
         remedies_by_block.setdefault(_block(alike), {})[gpu] = remedy
-    complete = [
-        block._replace(
-            gpus=tuple(labels[gpu] for gpu in remedies), details=(*block.details, *_fixes(remedies))
-        )
-        for block, remedies in remedies_by_block.items()
-    ]
+    complete = []
+    for block, remedies in remedies_by_block.items():
+        gpus = tuple(labels[gpu] for gpu in remedies)
+        complete.append(block._replace(gpus=gpus, details=(*block.details, *_fixes(remedies))))
     return sorted(complete, key=lambda block: -badness(block.outcome))
 
 

@@ -63,17 +63,18 @@ def gpu_report_data(report: GpuReport) -> Data:
 
 
 def excused_data(all_excused: Iterable[Excused]) -> list[Data]:
-    return [
-        {
-            "package": excused.package.name,
-            "file": str(excused.location),
-            "units": len(excused.units),
-            "kind": excused.excuse.kind,
-            "evidence": excused.excuse.evidence,
-            "unit_names": [unit.name for unit in excused.units if unit.name],
-        }
-        for excused in all_excused
-    ]
+    return [_excuse_data(excused) for excused in all_excused]
+
+
+def _excuse_data(excused: Excused) -> Data:
+    return {
+        "package": excused.package.name,
+        "file": str(excused.location),
+        "units": len(excused.units),
+        "kind": excused.excuse.kind,
+        "evidence": excused.excuse.evidence,
+        "unit_names": [unit.name for unit in excused.units if unit.name],
+    }
 
 
 def not_read_data(not_read: Iterable[NotRead]) -> list[Data]:

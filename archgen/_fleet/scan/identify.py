@@ -1,13 +1,12 @@
 """Turn one GPU record into a GPU of the fleet, or say why the GPU cannot be identified."""
 
-import re
 from contextlib import suppress
 from typing import NamedTuple
 
 from archgen._base.errors import ArchgenError
 from archgen._catalog.architectures import is_tegra, same_chip
 from archgen._catalog.drivers import meets, paired_floor
-from archgen._catalog.gpus import Model, host_cpu, model_of_pci_id
+from archgen._catalog.gpus import Model, host_cpu, model_of_pci_id, suggest_names
 from archgen._catalog.toolkits import releases
 from archgen._fleet.names import Names
 from archgen._fleet.scan.gpu_mentions import is_other_vendor
@@ -124,9 +123,7 @@ def _unknown_model(name: str, names: Names) -> Unidentified:
         try:
             names.identify(name)
         except ArchgenError as error:
-            match = re.match(r"did you mean .*\? ", error.hint)
-            suggestion = match[0] if match else ""
-            return Unidentified(error.fact, suggestion + _alias_hint(name))
+            return Unidentified(error.fact, suggest_names(name) + _alias_hint(name))
     return Unidentified("a GPU has no model name", "add the output of nvidia-smi or lspci -nn from that host")
 
 
