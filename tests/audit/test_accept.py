@@ -69,6 +69,7 @@ def test_writing_again_keeps_reasons_and_drops_what_is_cured(cli, tmp_path):
     assert cli(*command, *ACCEPT, "--json").json["gpus"][0]["outcome"] == "partial"
 
 
+@pytest.mark.nvcc
 def test_one_source_is_accepted_and_another_with_the_same_fault_is_not(cli, tmp_path):
     good, hopper, stale = (
         compile_object(tmp_path, *each) for each in (("good", "80 90"), ("hopper", "90"), ("stale", "90"))

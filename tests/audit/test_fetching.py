@@ -54,6 +54,7 @@ def packages(result):
 BOTH = [{"kernels": "", "extra": ""}, {"kernels": "needs-jit"}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tool", ["pip", pytest.param("uv", marks=needs("uv"))])
 def test_each_cpu_gets_its_own_resolution_and_what_has_no_wheel_is_unknown(cli, index, monkeypatch, tool):
     monkeypatch.setattr("archgen._audit.fetching.wheels._prefers_pip", lambda: tool == "pip")
@@ -87,6 +88,7 @@ def test_a_requirements_file_as_people_write_it(cli, index, tmp_path):
     )
 
 
+@pytest.mark.slow
 @needs("uv")
 def test_lock_files_that_uv_wrote(cli, index, tmp_path):
     project = '[project]\nname = "site"\nversion = "1"\nrequires-python = ">=3.10"\ndependencies = ["app"]\n'
@@ -164,13 +166,14 @@ def test_an_image_name_is_fetched(cli, tmp_path, monkeypatch):
     assert packages(result) == [{"k.so": "no-image"}]
 
 
+@pytest.mark.slow
 def test_a_wheel_that_has_cuda_code_for_only_one_cpu(cli, index):
     for cpu, units in (("x86_64", ["sm_90"]), ("aarch64", [])):
         write(index, wheel("frame", "1", {"f.so": library(*units, cpu=cpu)}, tag=TAGS[cpu]))
     result = cli("audit", "frame", "kernels", *FLEET)
     assert [codes["frame"] for codes in packages(result)] == ["", "no-device-code"]
     alone = cli("audit", "frame", "kernels", "--gpu", "GH200", "--json")
-    assert "These were named, and have no CUDA code of their own: frame 1." in alone.json["notes"]
+    assert "These packages were named, and have no CUDA code of their own: frame 1." in alone.json["notes"]
 
 
 def test_requirements_that_conflict_are_named(cli, index):

@@ -31,6 +31,7 @@ def exit_codes(cli, path, *fleet):
 
 
 @pytest.mark.nvcc
+@pytest.mark.nvcc
 @pytest.mark.parametrize(
     ("name", "source", "code"), [("voltage", None, 1), ("sum", WITH_CUB, 1), ("sm80_gemm", None, 0)]
 )
@@ -118,6 +119,7 @@ def test_two_causes_that_take_in_everything_are_a_whole_failure(cli, tmp_path):
 
 
 @pytest.mark.nvcc
+@pytest.mark.nvcc
 def test_a_wheel_is_repaired_for_the_rows_of_its_own_cpu(cli, tmp_path):
     (name,) = files = wheel("p", "1", {"k.so": library("compute_75")})
     write(tmp_path, files)
@@ -163,6 +165,7 @@ def test_a_policy_option_that_does_nothing_is_hidden_and_gets_a_warning(cli, tmp
     assert "no effect" not in cli("check", "k.so", *H100, "--cover", "fewest", "--as-planned").err
 
 
+@pytest.mark.slow
 def test_a_failed_write_has_one_exit_code(tmp_path):
     write(tmp_path, {"k.so": library(COMMON)})
     for verb in ("check k.so", "audit k.so", "prune k.so --dry-run", "prune k.so -o /proc/k.so"):
@@ -209,6 +212,7 @@ GPUS = st.lists(st.sampled_from(["T4", "A100", "H100", "B200"]), min_size=1, max
 
 
 @pytest.mark.nvcc
+@pytest.mark.nvcc
 @settings(max_examples=60)
 @given(files=FILES, gpus=GPUS, is_listed=st.booleans())
 def test_repair_does_what_audit_says(cli, tmp_path, files, gpus, is_listed):
@@ -224,6 +228,7 @@ def test_repair_does_what_audit_says(cli, tmp_path, files, gpus, is_listed):
             assert row_after["ok"]
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(files=FILES, gpus=GPUS, names=st.permutations(NAMES))
 def test_renaming_files_changes_no_strict_verdict(tmp_path, files, gpus, names):
@@ -248,6 +253,7 @@ TROUBLES = st.sampled_from(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(
     files=FILES,

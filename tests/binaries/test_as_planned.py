@@ -56,6 +56,7 @@ def test_no_fewer_and_no_more(cli, tmp_path, held, options, found):
     assert ("not as planned" in cli(*command, "--as-planned").out) == bool(found)
 
 
+@pytest.mark.nvcc
 def test_a_build_with_the_planned_flags_is_as_planned(cli, tmp_path):
     source = "__global__ void child() {}\n__global__ void parent() { child<<<1, 1>>>(); }\nint main() {}"
     objects = [compile_object(tmp_path, "k", "80 ptx80", "-rdc=true", source=source)]
@@ -65,6 +66,7 @@ def test_a_build_with_the_planned_flags_is_as_planned(cli, tmp_path):
     )
 
 
+@pytest.mark.nvcc
 def test_a_missing_suffix_and_a_lower_virtual_architecture_are_warnings(cli, tmp_path):
     path = compile_object(tmp_path, "k", "", "-gencode=arch=compute_80,code=sm_90")
     options = ("check", path, "--gpu", "H100", "--driver", "620")
@@ -109,6 +111,7 @@ def test_what_check_cannot_take(cli, words):
     assert (result.code, "archgen audit" in result.err) == (2, len(words) == 1)
 
 
+@pytest.mark.nvcc
 def test_stubs_are_marked_and_small_kernels_are_not(cli, guarded):
     kernels = cli("inspect", "--kernels", guarded, "--json").json["files"][0]["kernels"]
     stubs = {each["name"].partition("(")[0]: " ".join(each["stub_on"]) for each in kernels}
@@ -123,11 +126,13 @@ def test_stubs_are_marked_and_small_kernels_are_not(cli, guarded):
         assert ("are stubs" in cli("check", guarded, "--gpu", gpu, "--as-planned").err) == warned
 
 
+@pytest.mark.nvcc
 def test_a_build_warns_of_a_stub(cli, guarded):
     result = cli("build", "--gpu", "T4", "--gpu", "H100", "--", "nvcc", "-fatbin", guarded.with_suffix(".cu"))
     assert (result.code, "on T4 (7.5), these kernels are stubs" in result.err) == (0, True)
 
 
+@pytest.mark.nvcc
 def test_kernels_are_grouped_by_template_and_duplicates_are_shown(cli, guarded, tmp_path):
     run(
         "ar",
@@ -145,6 +150,7 @@ def test_kernels_are_grouped_by_template_and_duplicates_are_shown(cli, guarded, 
     assert "4 ops::empty: on sm_75" in lines
 
 
+@pytest.mark.nvcc
 def test_a_unit_s_name_and_identity_do_not_depend_on_the_order_or_the_build(cli, tmp_path):
     hidden = "namespace { __global__ void k(int *o) { *o = 1; } }\nvoid call() { k<<<1, 1>>>(0); }"
     objects = [compile_object(tmp_path, "anon", "80", source=hidden), compile_object(tmp_path, "open", "80")]

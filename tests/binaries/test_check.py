@@ -21,6 +21,7 @@ def library(tmp_path_factory):
     return link(folder / "libmixed.so", [*objects, compile_object(folder, "stale", "")], "80 90", "-shared")
 
 
+@pytest.mark.nvcc
 def test_one_stale_object_fails_the_library_and_is_named(cli, library):
     result = cli("check", library, "--gpu", "A100", *H100)
     assert result.code == 1
@@ -36,6 +37,7 @@ def test_one_stale_object_fails_the_library_and_is_named(cli, library):
     assert "floors were not checked" in result.err
 
 
+@pytest.mark.nvcc
 def test_a_stripped_library_is_named_by_its_kernels(cli, library):
     run("strip", library, "-o", "stripped.so")
     data = cli("check", "stripped.so", *H100, "--json").json
@@ -48,11 +50,13 @@ def test_a_stripped_library_is_named_by_its_kernels(cli, library):
     )
 
 
+@pytest.mark.nvcc
 def test_lenient_never_excuses_a_jit_but_the_policy_can(cli, library):
     assert cli("check", library, *H100, "--lenient").code == 1
     assert cli("check", library, *H100, "--jit", "allow").code == 0
 
 
+@pytest.mark.nvcc
 def test_ignore_says_what_it_excused(cli, library):
     result = cli("check", library, *H100, "--ignore", "stale*", "--ignore", "typo")
     assert (result.code, "libmixed.so: stale.cu" in result.out, "'typo' matched nothing" in result.err) == (
@@ -110,6 +114,7 @@ def test_a_repeated_option_does_not_drop_its_first_value(cli, line):
     assert (result.code, "given twice" in result.err) == (2, True)
 
 
+@pytest.mark.nvcc
 def test_a_part_from_a_toolkit_too_new_for_the_driver_is_no_pass(cli, tmp_path):
     stub = compile_object(tmp_path, "stub", "80", source="int x;")
     run("ar", "rc", "mixed.a", stub, CASES / "old_sass90.fatbin", cwd=tmp_path)
@@ -188,6 +193,7 @@ def test_thousands_of_findings_fit_a_screen(cli, tmp_path):
     assert ("5,000 units" in result.out, len(result.out.splitlines()) < 24) == (True, True)
 
 
+@pytest.mark.nvcc
 def test_inspect(cli, library):
     data = cli("inspect", library, "--json").json
     (file,) = data["files"]

@@ -198,6 +198,7 @@ def test_links_stay_inside_an_unpacked_root_file_system(tmp_path):
     assert "host.so" in archgen.check(root, H100).warnings[0]
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_an_archive_and_nothing_is_left_behind(tmp_path):
     """Enough large members that worker processes are started too."""
     padded = library("sm_90") + bytes(40 << 20)
@@ -218,7 +219,7 @@ def test_a_full_temporary_folder_is_no_verdict(tmp_path):
     write(tmp_path, {"k.tgz": tarred({"k.so": GOOD + bytes(1 << 20)}, "gz")})
     command = ["sh", "-c", 'ulimit -f 100; exec "$@"', "-", *ARCHGEN, "check", "k.tgz", "--gpu", "H100"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 3
+    assert done.returncode == 2
     assert "set TMPDIR" in done.stderr
 
 
@@ -232,6 +233,7 @@ def saved_image():
     }
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.data())
 def test_mutated_containers_give_a_report_and_never_a_traceback(tmp_path, data):

@@ -57,6 +57,7 @@ def test_files_from_other_toolkits(path):
     assert [f"cuda{release}" for release in file.toolkits] == [toolkit]
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize("mode", ["none", "speed", "size"])
 def test_kernels_are_named_under_any_compression(tmp_path, mode):
     if "--compress-mode" not in run(NVCC, "--help"):
@@ -65,27 +66,32 @@ def test_kernels_are_named_under_any_compression(tmp_path, mode):
     assert problem(path).kernels == ("packed_kernel",)
 
 
+@pytest.mark.nvcc
 def test_bare_ptx(tmp_path):
     run(NVCC, "-ptx", "-arch=compute_80", CASES / "probe.cu", "-DCASE=1", cwd=tmp_path)
     assert targets_in(tmp_path / "probe.ptx") == "compute_80"
     assert problem(tmp_path / "probe.ptx").kernels == ("probe",)
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize("name", ["libboth.a", "libthin.a"])
 def test_archives_name_the_member(built, name):
     assert problem(built / name).unit == "a_rather_long_stale_name.cu in a_rather_long_stale_name.o"
     assert outcome(built / name, ignore="*stale_name.o") == "exact"
 
 
+@pytest.mark.nvcc
 def test_a_thin_archive_without_its_members_is_unknown(built, tmp_path):
     assert outcome(shutil.copy(built / "libthin.a", tmp_path)) == "unknown"
 
 
+@pytest.mark.nvcc
 def test_an_archive_in_a_thin_archive_is_read_once(built, tmp_path):
     run("ar", "rcT", "outer.a", built / "libboth.a", cwd=tmp_path)
     assert inspect([str(tmp_path / "outer.a")]).files[0].units == 2
 
 
+@pytest.mark.nvcc
 def test_a_unit_that_was_wiped_is_noticed(built, tmp_path):
     data = (built / "libgood.so").read_bytes()
     start = data.index(GOOD[:8])
@@ -111,12 +117,14 @@ def test_windows_objects_libraries_and_images(tmp_path):
     assert outcome(tmp_path / "cut.dll") == "unknown"
 
 
+@pytest.mark.nvcc
 def test_an_arm_library(built, tmp_path):
     data = bytearray((built / "libgood.so").read_bytes())
     data[18:20] = struct.pack("<H", 183)
     assert outcome(write(tmp_path, {"arm.so": bytes(data)}) / "arm.so") == "exact"
 
 
+@pytest.mark.nvcc
 def test_units_outside_the_usual_sections_count_and_chance_hits_do_not(built, tmp_path):
     for name, data in (("hidden", STALE), ("chance", STALE[:8] + b"\x40" + bytes(7) + b"not an entry" * 9)):
         write(tmp_path, {"data.bin": b"odd" + data})
@@ -127,6 +135,7 @@ def test_units_outside_the_usual_sections_count_and_chance_hits_do_not(built, tm
     assert outcome(tmp_path / "chance.so") == "exact"
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize(
     "method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA]
 )
@@ -137,6 +146,7 @@ def test_zips_within_zips(built, tmp_path, method):
     assert problem(tmp_path / "all.zip").outcome == "fails"
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.lists(st.tuples(st.integers(0, 7_000_000), st.integers(0, 1_000_000)), max_size=8))
 def test_a_zip_member_reads_the_same_in_any_order(big_member, reads):
@@ -211,6 +221,7 @@ def test_damage_is_could_not_tell(cli, tmp_path, name):
     assert words in result.out
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize("name", ["libgood.so", "good.o", "libboth.a"])
 def test_no_cut_of_a_file_passes(built, tmp_path, name):
     data = (built / name).read_bytes()
@@ -221,6 +232,7 @@ def test_no_cut_of_a_file_passes(built, tmp_path, name):
         assert not archgen.check(write(tmp_path, {name: data[:size]}) / name, H100).ok, size
 
 
+@pytest.mark.nvcc
 @settings(max_examples=600)
 @given(st.data())
 def test_mutated_files_give_a_report_and_never_a_traceback(built, tmp_path, data):

@@ -5,6 +5,8 @@ from support import fleet_of, run
 from support.cuda import NVCC, compile_object, link, link_lto
 from support.linked_programs import PROGRAMS
 
+pytestmark = pytest.mark.nvcc
+
 H100 = fleet_of("H100", driver="620")
 
 

@@ -94,6 +94,7 @@ def followed(step, before):
         assert re.match("run `archgen repair`|it is written for|no known CUDA release", step), step
 
 
+@pytest.mark.slow
 @settings(max_examples=400)
 @given(st.data())
 def test_following_any_printed_remedy_cures_the_finding(data):
@@ -137,6 +138,7 @@ def test_following_any_printed_remedy_cures_the_finding(data):
             assert load(images, gpu).outcome in NATIVE, step
 
 
+@pytest.mark.nvcc
 def test_the_printed_flag_works_with_nvcc(cli, tmp_path):
     options = ("check", compile_object(tmp_path, "k", "80"), "--gpu", "H100", "--json")
     flag = re.search(r"-gencode=\S+", cli(*options).json["gpus"][0]["problems"][0]["remedy"])[0]

@@ -8,6 +8,8 @@ from support import CASES, run, targets_in, write
 from support.cuda import NVCC, compile_object, kernel_source
 from support.docs import recipes
 
+pytestmark = pytest.mark.nvcc
+
 MODULE = shipped_folder("cmake")
 BASIC, PER_TARGET = recipes("docs/cmake.md", "cmake")[:2]
 HEAD = "cmake_minimum_required(VERSION 3.20)\nproject(p LANGUAGES CXX CUDA)\n"

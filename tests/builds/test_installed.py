@@ -10,6 +10,8 @@ from support import ROOT, run, targets_in, write
 from support.cuda import NVCC, kernel_source
 from support.docs import recipes
 
+pytestmark = pytest.mark.nvcc
+
 
 @pytest.fixture(scope="module")
 def clone(tmp_path_factory):

@@ -4,6 +4,8 @@ from support import run, targets_in, write
 from support.cuda import NVCC, compile_object, kernel_source
 from support.docs import recipes
 
+pytestmark = pytest.mark.nvcc
+
 ONE_LINER, REBUILDING = recipes("docs/make.md", "make")
 
 

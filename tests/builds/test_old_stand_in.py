@@ -14,6 +14,8 @@ from archgen._steering.settings import read_settings
 from support import DATA, ROOT, run, targets_in, write
 from support.cuda import NVCC, kernel_source
 
+pytestmark = pytest.mark.nvcc
+
 OLD_FILES = DATA / "stand-in-765b768"
 
 

@@ -7,6 +7,8 @@ import pytest
 from support import run, targets_in, write
 from support.cuda import NVCC, copy_sample
 
+pytestmark = pytest.mark.nvcc
+
 
 @pytest.mark.parametrize(
     ("command", "library"),

@@ -7,6 +7,8 @@ from support import run, targets_in, write
 from support.cuda import NVCC, compile_object, kernel_source
 from support.docs import recipes
 
+pytestmark = pytest.mark.nvcc
+
 SETUP = recipes("docs/setuptools.md", "python")[0]
 MODULE = """
 #include <Python.h>

@@ -15,6 +15,8 @@ import pytest
 from support import ARCHGEN, run, targets_in, write
 from support.cuda import NVCC, kernel_source
 
+pytestmark = pytest.mark.nvcc
+
 
 def images(steps):
     return sorted(f"{kind}{number}" for kind, number in re.findall(r"kind=(\w+),sm=(\w+)", steps))

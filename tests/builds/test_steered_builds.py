@@ -12,6 +12,8 @@ from support import run, targets_in, write
 from support.cuda import NVCC, compile_object, kernel_source
 from support.docs import recipes
 
+pytestmark = pytest.mark.nvcc
+
 BOTH = "sm_80 sm_90 compute_90"
 KERNEL = kernel_source("k")
 WGMMA = '__global__ void hopper() { asm volatile("wgmma.fence.sync.aligned;"); }'

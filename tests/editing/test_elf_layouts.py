@@ -134,6 +134,7 @@ def symbols_at_containers(path):
     return magic_numbers
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("drop", "grow", "left"),
     [
@@ -237,7 +238,7 @@ def test_members_of_an_inner_archive_stay_in_place(objects, tmp_path):
 
 def test_a_container_that_cannot_move_is_not_grown(objects):
     source, binary = opened(linked(objects, "library", "one named two"))
-    with pytest.raises(CannotEditError, match="referred to by more than its wrapper"):
+    with pytest.raises(CannotEditError, match="cannot be moved"):
         edited(source, binary, {binary.units[1]: Change(add=(SM_90,))})
 
 

@@ -39,6 +39,7 @@ def edit(cli, path, *steps):
         assert result.code == 0, result
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize("name", STYLES)
 def test_every_style_survives_every_history(cli, old_objects, tmp_path, name):
     style = STYLES[name]
@@ -72,6 +73,7 @@ def works(style, path):
         return False
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize("name", ["library", "PIE", "no PIE", "no notes"])
 def test_pruning_gives_pages_back_and_keeps_the_notes(cli, old_objects, tmp_path, name):
     path = STYLES[name].link(old_objects, tmp_path / "file")
@@ -95,6 +97,7 @@ def test_arm(cli, tmp_path):
     assert ARM.registered(program) == ["unit: sm_80 sm_90 sm_100 compute_80"]
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize(("steps", "unit"), HISTORIES.items(), ids=str)
 def test_objects_and_archives_link_again(cli, old_objects, tmp_path, steps, unit):
     run("ld", "-r", *old_objects, "-o", "joined.o", cwd=tmp_path)
@@ -105,6 +108,7 @@ def test_objects_and_archives_link_again(cli, old_objects, tmp_path, steps, unit
         assert style.registered(style.link([tmp_path / name], tmp_path / "program")) == [unit] * 2
 
 
+@pytest.mark.nvcc
 def test_a_device_link_gets_a_linked_cubin(cli, tmp_path):
     objects = [compile_object(tmp_path, name, "80 ptx80", "-rdc=true") for name in ("one", "two")]
     flags = (*gencode("80"), "-Xcompiler=-fPIC", "-dlink")
@@ -124,6 +128,7 @@ def test_a_device_link_gets_a_linked_cubin(cli, tmp_path):
     assert style.registered(library)[1:] == ["part: sm_80 sm_100 compute_80"] * 2
 
 
+@pytest.mark.nvcc
 def test_a_container_that_code_refers_to_keeps_its_address(cli, old_objects, tmp_path):
     (unit,) = units_in(old_objects[0])
     data = old_objects[0].read_bytes()[unit.container.offset :][: unit.container.size]
@@ -144,6 +149,7 @@ def test_a_container_that_code_refers_to_keeps_its_address(cli, old_objects, tmp
     assert sorted(style.registered(library)) == ["ba55ed50", *["unit: sm_80 sm_90 compute_80"] * 2]
 
 
+@pytest.mark.nvcc
 def test_what_is_not_understood_is_not_grown(cli, old_objects, tmp_path):
     data = STYLES["library"].link(old_objects, tmp_path / "lib.so").read_bytes()
     strange = {

@@ -49,6 +49,7 @@ def is_true_record(site):
     return (site / "p-1.dist-info/RECORD").read_bytes().startswith(expected)
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize("where", [("--in-place",), ("-o", "deep/copy")], ids=str)
 def test_an_environment_keeps_its_links_modes_and_record(cli, environment, tmp_path, where):
     result = cli(*PRUNE, "env", *where)
@@ -91,6 +92,7 @@ main(sys.argv[1:])
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("renames", range(6))
 def test_killed_before_any_rename_the_next_run_finishes_the_job(cli, environment, tmp_path, renames):
     killed_archgen = (sys.executable, "-Bc", KILLED, renames)
@@ -113,6 +115,7 @@ def test_a_full_disk_leaves_the_old_file(tmp_path):
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"k.fatbin": WIDE * 9}
 
 
+@pytest.mark.nvcc
 def test_a_fault_in_the_editor_is_caught_before_anything_is_replaced(cli, old_objects, tmp_path, monkeypatch):
     path = STYLES["no PIE"].link(old_objects, tmp_path / "program")
     original = path.read_bytes()
@@ -141,6 +144,7 @@ def test_a_fault_in_the_editor_is_caught_before_anything_is_replaced(cli, old_ob
     assert "would load other code" in cli("prune", path, "--in-place", "--gpu", "A100").err
 
 
+@pytest.mark.nvcc
 def test_the_ptx_that_a_device_link_stands_for_stays(cli, tmp_path):
     objects = [compile_object(tmp_path, "k", "ptx80 ptx86", "-rdc=true")]
     path = link(tmp_path / "k.so", objects, "80", "-shared")

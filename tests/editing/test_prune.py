@@ -31,6 +31,7 @@ def built(tmp_path_factory):
     return folder
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize(
     ("ptx", "left"),
     [("newest", "sm_80 sm_90 compute_90"), ("oldest", "sm_80 sm_90 compute_75"), ("none", "sm_80 sm_90")],
@@ -45,6 +46,7 @@ def test_what_the_fleet_loads_and_the_policy_s_ptx_stay(cli, built, tmp_path, na
     assert (copy.st_size < len(before), copy.st_mode) == (True, (built / name).stat().st_mode)
 
 
+@pytest.mark.nvcc
 def test_pruned_files_still_load_and_link(cli, built, tmp_path):
     for name in ("libwide.so", "libwide.a"):
         cli("prune", built / name, "-o", name, *FLEET)
@@ -53,6 +55,7 @@ def test_pruned_files_still_load_and_link(cli, built, tmp_path):
     assert targets_in(relinked) == "sm_80 sm_90 compute_90"
 
 
+@pytest.mark.nvcc
 def test_a_wheel_keeps_its_modes_gets_a_true_record_and_is_reproducible(cli, built, tmp_path):
     files = {
         "ext/libwide.so": (built / "libwide.so").read_bytes(),
@@ -103,6 +106,7 @@ def test_what_is_not_understood_is_left_whole_and_said(cli, tmp_path):
     assert [name for name in whole if f"{name}: left whole" not in result.err.replace("!k.fatbin", "")] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_cancelled_job_leaves_nothing_behind(tmp_path, number):
     write(tmp_path, {"in.fatbin": container("sm_75 sm_90") * 10_000})
@@ -123,6 +127,7 @@ def test_a_tegra_part_keeps_what_any_of_its_drivers_would_load(cli, tmp_path):
     assert targets_in(tmp_path / "out") == "sm_86 sm_101 sm_110 compute_75"
 
 
+@pytest.mark.nvcc
 def test_refusals_write_nothing(cli, built, tmp_path):
     damaged = bytearray(
         zipped({"k.fatbin": container("sm_75 sm_90"), "notes.txt": b"text"}, zipfile.ZIP_STORED)
@@ -142,6 +147,7 @@ def test_refusals_write_nothing(cli, built, tmp_path):
 TARGETS = "sm_75 sm_80 sm_86 sm_90 sm_90a sm_100f sm_120 compute_75 compute_80 compute_90a compute_120"
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     st.lists(st.lists(st.sampled_from(TARGETS.split()), min_size=1, unique=True), min_size=1, max_size=3),

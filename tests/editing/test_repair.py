@@ -39,6 +39,7 @@ def old_ptxas(tmp_path):
     return path
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize("extra", ["", "-lineinfo -maxrregcount=40 -Xptxas=-O2,-dlcm=cg --fmad=false"])
 def test_each_entry_is_what_nvcc_writes(cli, tmp_path, extra):
     write(tmp_path, {"k.cu": kernel_source("k")})
@@ -88,6 +89,7 @@ def test_only_known_options_reach_ptxas():
     assert len(unknown) == 4
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize(("cover", "added"), [("exact", "sm_80 sm_89 sm_90"), ("fewest", "sm_80 sm_90")])
 def test_as_few_cubins_as_the_policy_allows(cli, tmp_path, cover, added):
     write(tmp_path, {"k.fatbin": OLD})
@@ -101,6 +103,7 @@ def test_as_few_cubins_as_the_policy_allows(cli, tmp_path, cover, added):
     )
 
 
+@pytest.mark.nvcc
 def test_the_same_bytes_from_the_cache_or_not_and_nothing_the_second_time(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     write(tmp_path, {"in.whl": zipped(installed("p", "1", {"p/k.fatbin": OLD, "p/a.py": b""}))})
@@ -116,6 +119,7 @@ def test_the_same_bytes_from_the_cache_or_not_and_nothing_the_second_time(cli, t
         assert record_of({"p/k.fatbin": wheel.read("p/k.fatbin")}) in wheel.read("p-1.dist-info/RECORD")
 
 
+@pytest.mark.nvcc
 def test_it_cures_what_it_can_and_lists_the_rest(cli, old_objects, tmp_path):
     good = STYLES["library"].link(old_objects[:1], tmp_path / "lib.so").read_bytes()
     (tmp_path / "lib.so").unlink()
@@ -135,6 +139,7 @@ def test_it_cures_what_it_can_and_lists_the_rest(cli, old_objects, tmp_path):
     assert codes(cli("check", "out/mixed.fatbin", *H100, "--json")) == {"no-image"}
 
 
+@pytest.mark.nvcc
 def test_a_dry_run_compiles_and_writes_nothing(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     write(tmp_path, {"k.fatbin": OLD, "stale.fatbin": container("sm_80")})
@@ -144,6 +149,7 @@ def test_a_dry_run_compiles_and_writes_nothing(cli, tmp_path, monkeypatch):
     assert sorted(path.name for path in tmp_path.rglob("*") if path.is_file()) == ["k.fatbin", "stale.fatbin"]
 
 
+@pytest.mark.nvcc
 def test_each_row_gets_a_ptxas_whose_cubins_its_driver_loads(cli, tmp_path, old_ptxas, monkeypatch):
     write(
         tmp_path,
@@ -166,6 +172,7 @@ def test_each_row_gets_a_ptxas_whose_cubins_its_driver_loads(cli, tmp_path, old_
     )
 
 
+@pytest.mark.nvcc
 def test_ptx_that_no_ptxas_can_cure(cli, tmp_path):
     write(tmp_path, {"k.fatbin": container(ptx(80, "9.0")), "new.fatbin": container(ptx(80, "9.5"))})
     assert "no ptxas reads" in cli("repair", "k.fatbin", "--in-place", *H100, "--driver", "535").out
@@ -202,6 +209,7 @@ def test_refusals_write_nothing(cli, tmp_path, arguments, code):
 CUBINS = ["sm_75", "sm_80", "sm_86", "sm_90a"]
 
 
+@pytest.mark.nvcc
 @settings(max_examples=25)
 @given(
     st.lists(
@@ -222,6 +230,7 @@ def test_no_served_gpu_changes_and_every_jit_is_cured(cli, tmp_path, units, gpus
     assert cli("repair", "out", "-o", "again", *options).json["files"] == []
 
 
+@pytest.mark.nvcc
 def test_a_path_with_no_device_code_beside_one_that_has_some_is_copied(cli, tmp_path):
     write(tmp_path, {"k.fatbin": OLD, "plain.whl": zipped({"a.py": ""})})
     assert cli("repair", "k.fatbin", "plain.whl", "-o", "out", *H100).code == 0
@@ -239,6 +248,7 @@ def test_no_pruning_makes_a_failing_check_pass(cli, tmp_path, command):
     assert cli("check", "k.fatbin", "--lenient", "--gpu", "A100").code == 1
 
 
+@pytest.mark.nvcc
 def test_a_ptxas_is_found_where_the_hint_installs_it(cli, tmp_path, monkeypatch, old_ptxas):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     write(tmp_path, {"k.fatbin": OLD})

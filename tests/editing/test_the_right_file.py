@@ -75,6 +75,7 @@ def test_a_python_application_still_starts(cli, tmp_path):
     assert zipfile.ZipFile(tmp_path / "app.pyz").read("k.so") == SLIM
 
 
+@pytest.mark.nvcc
 def test_repair_is_neither_offered_nor_claimed_where_it_would_not_work(cli, tmp_path):
     compile_object(tmp_path, "lto", "ptx80", "-Xcompiler", "-flto,-ffat-lto-objects")
     plain = compile_object(tmp_path, "plain", "ptx80").read_bytes()

@@ -43,10 +43,12 @@ def test_everywhere_alike(tmp_path, scan, text, expected):
     assert sorted((int(count[1:]), capability) for capability, count in scanned) == sorted(expected)
 
 
+@pytest.mark.slow
 def test_no_name_is_taken_for_a_count():
     assert [name for name in NAMES if any(part.number is not None for part in counted_names(name))] == []
 
 
+@pytest.mark.slow
 @given(
     st.lists(
         st.tuples(st.sampled_from(rows("gpus")), st.integers(3, 9999), st.sampled_from(FORMS)),

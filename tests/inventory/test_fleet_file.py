@@ -122,6 +122,7 @@ ERRORS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", ERRORS, ids=lambda text: repr(text[:30]))
 def test_errors(load, text):
     with pytest.raises(archgen.ArchgenError) as caught:
@@ -141,6 +142,7 @@ def test_scrambled_files_load_or_give_an_error_with_a_place(load, text):
         assert error.place.startswith("f.yaml")
 
 
+@pytest.mark.slow
 @given(st.text(min_size=1, max_size=30).map(str.strip).filter(bool))
 def test_any_name_survives_writing(load, name):
     gpu = Gpu(f"{name} x", Capability(8, 0), 3, ("a[1-2]", "b"), parse_driver("550.90"))

@@ -32,6 +32,7 @@ def test_inputs_about_the_same_hosts_merge_without_double_counting(scan):
     assert scan(*(path.read_text() for path in INVENTORIES.iterdir())) == SITE
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", SAVED_FORMS)
 @pytest.mark.parametrize("path", EVERY_FILE, ids=lambda path: path.name)
 def test_as_people_save_it(scan, path, form):
@@ -252,6 +253,7 @@ def test_other_shapes(scan, name):
     assert scan(text) == rows
 
 
+@pytest.mark.slow
 def test_joined_inventories_lose_no_gpu(cli, scan, tmp_path):
     """Two formats in one file give the models of both, or an error."""
     texts = [path.read_text().rstrip() for path in (*EVERY_FILE[::2], *READABLE[::2])]
@@ -274,6 +276,7 @@ def test_inputs_that_disagree_on_a_driver_keep_both(scan):
     assert rows == ["Tesla T4 7.5 x0 535 n1", "Tesla T4 7.5 x1 580 n1"]
 
 
+@pytest.mark.slow
 @settings(max_examples=500)
 @given(st.sampled_from([path for path in EVERY_FILE + READABLE if path.suffix != ".xml"]), st.data())
 def test_mangled_inventories_give_a_loadable_fleet_or_an_error(cli, tmp_path, path, data):

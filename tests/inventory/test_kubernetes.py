@@ -64,6 +64,7 @@ def test_slices_to_cards(name, per_card):
     assert whole_gpus(name, 8 * per_card) == 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_yaml_is_never_held_whole(cli, tmp_path, encoding):
     def node(index):

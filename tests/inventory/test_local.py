@@ -11,6 +11,7 @@ from support import ARCHGEN, run
 H100 = "name: H100 capability: 9.0 count: 2 driver: 535.104.05"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("quirks", "row"),
     [

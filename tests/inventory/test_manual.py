@@ -9,6 +9,7 @@ from support import write
 from support.docs import recipes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "file", "language"), [("scan", "lab.csv", "csv"), ("doctor", "error.log", "log")]
 )

@@ -170,6 +170,7 @@ FAULTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FAULTS)
 def test_nothing_vanishes(cli, tmp_path, name):
     text, code, words = FAULTS[name]

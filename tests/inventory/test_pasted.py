@@ -70,6 +70,7 @@ QUESTIONS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(READABLE.iterdir()), ids=lambda path: path.name)
 def test_it_is_read_however_it_was_saved(scan, path):
     for save in (str, *SAVED_FORMS.values()):

@@ -69,6 +69,7 @@ def scan(tmp_path_factory):
         sshd.terminate()
 
 
+@pytest.mark.slow
 def test_hosts_are_asked_and_folded(scan):
     cpu = f"cpu: {platform.machine()}"
     assert " ".join(scan("--hosts", "gpu[01-02],old,cpu").split()) == (
@@ -78,6 +79,7 @@ def test_hosts_are_asked_and_folded(scan):
     )
 
 
+@pytest.mark.slow
 def test_hosts_that_do_not_answer_are_named_and_nothing_is_written(scan, tmp_path):
     output = scan(
         "--hosts", "gpu01,down,broken,slow", "--timeout", "5", "-o", tmp_path / "fleet.yaml", expect=3
@@ -92,6 +94,7 @@ def test_hosts_that_do_not_answer_are_named_and_nothing_is_written(scan, tmp_pat
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hosts", ["-oProxyCommand=x", "a;b", "", "n[1-", "n[1-200000]"])
 def test_what_is_not_a_range_never_reaches_ssh(scan, hosts):
     assert "--hosts: " in scan(f"--hosts={hosts}", expect=2)

@@ -87,6 +87,7 @@ CLEAR = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "capability"), CLEAR.items())
 def test_names_resolve_in_any_case(name, capability):
     assert {str(identify(spelling).capability) for spelling in (name, name.upper(), name.lower())} == {

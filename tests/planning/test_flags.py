@@ -189,6 +189,7 @@ def test_which_fleet_wins(cli, tmp_path, monkeypatch):
     assert cli("flags", "--fleet", "named.yaml", "--gpu", "T4").code == 2
 
 
+@pytest.mark.nvcc
 def test_generated_files_keep_a_hostile_path_as_text(cli, tmp_path):
     name = f"{HOSTILE}\n$(shell touch pwned)\nimport os; open('pwned', 'w') # coding: rot13\\"
     write(
@@ -207,6 +208,7 @@ def test_generated_files_keep_a_hostile_path_as_text(cli, tmp_path):
     assert not (tmp_path / "pwned").exists()
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize(
     ("template", "program"),
     [
@@ -245,6 +247,7 @@ def test_a_faulty_template_gives_its_line(cli, tmp_path, fault):
     assert result.err.startswith("error: t.j2:2: ")
 
 
+@pytest.mark.nvcc
 def test_a_filter_makes_a_word_of_each_member_of_a_list(cli, tmp_path):
     write(tmp_path, {"t.j2": "{{ ['a b', 'c'] | shell }}, {{ targets | cmake }}, {{ targets | python }}"})
     printed = cli("flags", "--gpu=T4", "--template=t.j2").out
@@ -270,6 +273,7 @@ def test_a_slip_is_told_by_its_cause(cli, tmp_path, monkeypatch, line, code, wor
     assert words in result.err
 
 
+@pytest.mark.nvcc
 def test_flags_imports_nothing_heavy(tmp_path):
     write(tmp_path, {"fleet.yaml": "gpus: [T4, A100]"})
     lines = run(sys.executable, "-X", "importtime", "-m", "archgen", "flags", cwd=tmp_path).splitlines()

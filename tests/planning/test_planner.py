@@ -72,6 +72,7 @@ def test_baseline(cli, tmp_path):
     ]
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize(
     ("fleet", "options", "code", "phrases"),
     [
@@ -161,6 +162,7 @@ def fleets(draw):
     return fleet_of(*names), toolkit
 
 
+@pytest.mark.slow
 @given(fleets(), st.sampled_from([("portable", ""), ("family", "f")]))
 def test_fewest_is_the_highest_of_the_true_minima(case, features):
     fleet, toolkit = case
@@ -205,6 +207,7 @@ def test_any_plan_is_native_ordered_and_free_of_fatal_pairs(case, cover, feature
     assert planner.plan(shuffled, toolkit).gencodes == plan.gencodes == tuple(sorted(plan.gencodes))
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize("cover", ["exact", "fewest"])
 @pytest.mark.parametrize(
     "policy",
@@ -238,6 +241,7 @@ def test_a_plan_for_every_gpu_of_the_toolkit_compiles_and_passes(tmp_path, cover
         assert {gpu.outcome for gpu in report.gpus} == {"exact"}
 
 
+@pytest.mark.nvcc
 def test_the_table_agrees_with_the_installed_nvcc():
     toolkit = ask_nvcc(NVCC)
     if toolkit.release not in releases():

@@ -16,6 +16,7 @@ from support.docs import recipes
 PAGES = [ROOT / "README.md", ROOT / "sample_ext" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+@pytest.mark.nvcc
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/inspect.md"])
 def test_the_examples_print_what_they_show(tmp_path, page):
     """In a transcript, `...` stands for any text."""
@@ -41,6 +42,7 @@ def test_every_finding_code_is_explained():
     assert explained == [cause.value for cause in Cause if cause.value]
 
 
+@pytest.mark.nvcc
 def test_the_accepted_findings_example_is_obeyed(cli, tmp_path):
     hopper = compile_object(tmp_path, "hopper_attention", "90")
     write(tmp_path, {"accepted.yaml": recipes("docs/accept.md", "yaml")[0]})

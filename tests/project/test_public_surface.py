@@ -50,6 +50,7 @@ def test_exports():
     ]
 
 
+@pytest.mark.nvcc
 def test_arguments_and_attributes():
     def arguments(function):
         return " ".join(inspect.signature(function).parameters)
@@ -72,6 +73,7 @@ def test_arguments_and_attributes():
         archgen.plan(fleet_of("T4"), cover="fewst")
 
 
+@pytest.mark.nvcc
 def test_json_keys(cli, tmp_path):
     def keys(value):
         return " ".join(value)
@@ -115,6 +117,7 @@ def test_json_keys(cli, tmp_path):
     assert keys(doctor["findings"][0]) == "kind title evidence remedy seconds"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("verb", OPTIONS)
 def test_options_and_the_examples_in_help(verb):
     usage, examples = run(*ARCHGEN, verb, "--help").split("examples:")
@@ -147,6 +150,7 @@ def test_the_python_interface_from_names_to_an_answer(tmp_path):
     assert archgen.audit(tmp_path / "empty.so", fleet).answer == "unknown"
 
 
+@pytest.mark.slow
 def test_bash_completes_verbs_options_and_choices(tmp_path):
     (tmp_path / "archgen.bash").write_text(run(*ARCHGEN, "--completion", "bash"))
     (tmp_path / "fleet.yaml").touch()

@@ -31,6 +31,7 @@ def test_a_healthy_machine_gets_no_advice(stand_in_driver, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_with_no_gpu_it_checks_what_it_can(stand_in_driver, tmp_path):
     def doctor(*arguments, expect, **env):
         return run(

@@ -56,6 +56,7 @@ def prove(tmp_path, stand_in_driver):
     return call
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "code", "words"),
     [
@@ -89,6 +90,7 @@ def test_verdicts(prove, line, code, words):
     assert " ".join(proof) == "version verdict reason hint exit_code seconds compiled ignored ok"
 
 
+@pytest.mark.slow
 def test_it_says_what_was_compiled_and_what_was_excused(prove):
     line = "program init context cache-driver cache-nvrtc"
     status, proof = prove(line, "--ignore", "from_source")

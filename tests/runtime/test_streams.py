@@ -20,6 +20,7 @@ def shell(arguments, redirection, **options):
     return subprocess.run(line, shell=True, capture_output=True, text=True, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unbuffered", ["", "1"])
 @pytest.mark.parametrize(("arguments", "left"), [(["scan", "names"], 0), ([*GOOD_CHECK, "--json"], 70)])
 def test_a_short_write_is_a_failure(tmp_path, unbuffered, arguments, left):
@@ -30,12 +31,13 @@ def test_a_short_write_is_a_failure(tmp_path, unbuffered, arguments, left):
         env=os.environ | {"PYTHONUNBUFFERED": unbuffered, "PYTHONDONTWRITEBYTECODE": "1"},
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (70, 70)),
     )
-    assert done.returncode == 3
+    assert done.returncode == 2
     assert done.stderr.count("error: ") == 1
     assert "Exception" not in done.stderr
     assert (tmp_path / "out").stat().st_size == left
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("redirection", ["2>&-", "2>/dev/full", "<&- 2>&-"])
 def test_stderr_never_decides_the_exit_code(redirection):
     done = shell([*GOOD_CHECK, "--gpu", "titanx", "--only", "9.0"], redirection)

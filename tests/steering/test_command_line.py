@@ -83,6 +83,7 @@ def steps(arguments, variables, folder):
 PLACES = st.sampled_from(["arguments", "file", "nested file", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"])
 
 
+@pytest.mark.nvcc
 @settings(max_examples=60)
 @given(
     st.lists(st.tuples(gencodes(), PLACES), min_size=1, max_size=3),
@@ -110,6 +111,7 @@ def test_nvcc_agrees_on_what_is_asked_and_on_what_is_left(tmp_path, with_gencode
     assert new_flags == other_flags
 
 
+@pytest.mark.nvcc
 def test_every_option_that_takes_a_value_is_known():
     listed = re.findall(r"(?m)^(--[\w-]+) [^ (].*\((-[\w-]+)\)", run(NVCC, "--help"))
     assert len(listed) > 50
