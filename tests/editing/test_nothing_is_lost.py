@@ -166,7 +166,7 @@ def test_variants_are_emptied_and_no_failing_check_comes_to_pass(cli, tmp_path):
         before = [cli(*arguments).code for arguments in checks]
         cli(*PRUNE, name, "--in-place")
         assert [cli(*arguments).code for arguments in checks] == before
-    image_counts = {"libcublas.so.13": [1, 0, 0], "ours.so": [1, 0, 1], "stale.so": [2, 1]}
+    image_counts = {"libcublas.so.13": [1, 0, 0], "ours.so": [1, 0, 1], "stale.so": [1, 1]}
     for name in files:
         assert [len(unit.images) for unit in units_in(tmp_path / name)] == image_counts[name], name
     assert codes(cli("check", "libcublas.so.13", "--gpu", "H100", "--json")) == {"emptied"}

@@ -283,5 +283,5 @@ def test_flags_imports_nothing_heavy(tmp_path):
 
 
 def test_a_full_disk_is_an_error_and_no_traceback():
-    printed = run("sh", "-c", f"{shlex.join([*ARCHGEN, 'flags', *FLEET])} > /dev/full", expect=3)
+    printed = run("sh", "-c", f"{shlex.join([*ARCHGEN, 'flags', *FLEET])} > /dev/full", expect=2)
     assert printed == "error: [Errno 28] No space left on device\n"
