@@ -6,10 +6,11 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from archgen._audit.environments import active_environment
 from archgen._audit.fetching.platforms import Platform
 from archgen._audit.notes import Notes
 from archgen._audit.rows import Unaudited
-from archgen._audit.targets import active_environment, inherited_folders, is_image_name, is_requirement
+from archgen._audit.targets import is_image_name, is_requirement
 from archgen._base.errors import ArchgenError
 from archgen._base.phrases import listed
 from archgen._binary.archives.walk import require_paths
@@ -21,6 +22,9 @@ class Request(NamedTuple):
     requirement_files: Sequence[str] = ()
     python: str | None = None  # for which wheels are chosen
     tell: Callable[[str], None] = lambda line: None  # of each download
+    extras: Sequence[str] = ()  # of a lock file's project
+    groups: Sequence[str] = ()  # a lock file's dependency groups, beyond its default ones
+    require_cuda: Sequence[str] = ()  # packages that fail if they have no CUDA code
 
 
 class Scope(NamedTuple):
@@ -53,7 +57,6 @@ def scopes(request: Request, gpus: Sequence[Gpu], notes: Notes) -> Iterator[Scop
     for path in paths:
         if path.endswith((".lock", ".toml", ".txt", ".in")) and os.path.isfile(path):
             raise ArchgenError("this is a list of packages", place=path, hint=f"give it as -r {path}")
-    paths += [folder for path in paths for folder in inherited_folders(path)]
     if not (requirements or images or request.requirement_files):
         yield Scope(gpus=tuple(gpus), paths=paths, names=names, downloads=[], unfetched=[])
         return

@@ -145,7 +145,7 @@ class Auditor:
 
     def _note_compat_drivers(self, gpu: Gpu) -> None:
         for image in self._survey.images:
-            if (raised := self._judge.inside(image, gpu)) != gpu:
+            if (raised := self._judge.compat_drivers.inside(image, gpu)) != gpu:
                 text = (
                     f"The image's forward-compatibility driver raises these rows to CUDA {raised.cuda_compat}"
                 )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from archgen._audit.environments import with_import_folders
 from archgen._audit.gather import Request, scopes
 from archgen._audit.notes import Notes
 from archgen._audit.rows import Auditor, Unaudited
@@ -30,7 +31,10 @@ def audit(request: Request, fleet: Fleet, accepted: Accepted, workers: Workers) 
     fleet = fleet._replace(gpus=distinct(fleet.gpus))
     notes = Notes()
     all_scopes = list(scopes(request, fleet.gpus, notes))
-    surveys = [read_survey(walk_with_listings(scope.paths), DETAIL, workers) for scope in all_scopes]
+    surveys = [
+        read_survey(walk_with_listings(with_import_folders(scope.paths)), DETAIL, workers)
+        for scope in all_scopes
+    ]
     with_cuda_anywhere = {name for survey in surveys for name in _names_with_cuda(survey)}
 
     rows: dict[Gpu, AuditedRow] = {}

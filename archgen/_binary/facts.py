@@ -6,10 +6,11 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from archgen._binary.archives.walk import Member
+from archgen._binary.compat import compat_driver_in
 from archgen._binary.formats.cubin import Cubin
 from archgen._binary.formats.sniff import Form
 from archgen._binary.formats.source import DamageError
-from archgen._binary.strings import compat_driver_in, compiler_in, libraries_named_in
+from archgen._binary.strings import compiler_in, libraries_named_in
 from archgen._binary.units.editable import why_not_editable
 from archgen._binary.units.reader import Binary, read
 from archgen._binary.units.toolkits import Toolkits
@@ -86,7 +87,8 @@ def facts_of(binary: Binary, detail: Detail, added: Mapping[Unit, tuple[Image, .
         facts = facts._replace(nvidia=binary.nvidia.library, nvidia_evidence=binary.nvidia.evidence)
     if layout and detail.strings:
         opens = () if binary.nvidia else libraries_named_in(layout)
-        facts = facts._replace(opens=opens, compiler=compiler_in(binary), compat=compat_driver_in(layout))
+        compat = compat_driver_in(layout, binary.location.path)
+        facts = facts._replace(opens=opens, compiler=compiler_in(binary), compat=compat)
     return facts
 
 

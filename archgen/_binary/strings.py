@@ -1,14 +1,12 @@
-"""What a file's strings and notes show: libraries that it opens, a compiler, a compatibility driver."""
+"""What a file's strings show: the libraries that it opens, and whether it is a compiler."""
 
-import json
 import re
 from collections.abc import Iterator
 
-from archgen._base.errors import ArchgenError
 from archgen._binary.formats.layout import Layout
 from archgen._binary.units.reader import Binary
 from archgen._catalog.libraries import base_name, nvidia_library_named, version_in
-from archgen._model.facts import CompatDriver, RuntimeCompiler
+from archgen._model.facts import RuntimeCompiler
 from archgen._model.versions import Release, parse_release
 
 MATHS_BITCODE = "libdevice.10.bc"  # which every compiler for NVIDIA GPUs links
@@ -18,7 +16,6 @@ _OPENED_BY_NAME = re.compile(
 )
 _RELEASE = re.compile(rb"Cuda compilation tools, release (\d{1,2}\.\d{1,2}),")
 _PTXAS_NAME = re.compile(r"ptxas(-\w+)?(\.exe)?")
-_COMPAT_NOTE = ".note.cuda.fwd_compatibility"
 _CHUNK = 1 << 20
 _OVERLAP = 64
 
@@ -37,19 +34,6 @@ def compiler_in(binary: Binary) -> RuntimeCompiler | None:
     if binary.layout and _PTXAS_NAME.fullmatch(file_name):
         for match in _matches(binary.layout, _RELEASE):
             return RuntimeCompiler("ptxas", parse_release(match[1].decode()))
-    return None
-
-
-def compat_driver_in(layout: Layout) -> CompatDriver | None:
-    for section in layout.sections:
-        if section.name != _COMPAT_NOTE:
-            continue
-        note = re.search(rb"\{.*\}", layout.source.peek(section.offset, min(section.size, _CHUNK)))
-        try:
-            fields = json.loads(note[0] if note else b"")
-            return CompatDriver(parse_release(fields["CUDA version"]), tuple(map(int, fields["driver"])))
-        except (ValueError, KeyError, TypeError, AttributeError, ArchgenError):
-            continue  # a note of another form says nothing that archgen can use
     return None
 
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from archgen._base.phrases import counted
 from archgen._binary.survey import Survey, uses_cuda
-from archgen._catalog.architectures import is_tegra
-from archgen._catalog.drivers import Floor, compat_obstacle, highest, meets, paired_floor
+from archgen._catalog.drivers import Floor, highest
+from archgen._check.compat_drivers import CompatDrivers
 from archgen._check.excuses import Context, with_excuses
 from archgen._check.files import FileVerdict, judge_file
 from archgen._check.installed_libraries import InstalledLibraries
 from archgen._model.code import OLD_DRIVER, Cause, Outcome
-from archgen._model.facts import CompatDriver, FileFacts, FileKind, Owner, UnitFacts
+from archgen._model.facts import FileFacts, FileKind, Owner, UnitFacts
 from archgen._model.findings import Excuse, Excused, Finding, Strictness
 from archgen._model.fleet import Gpu
 from archgen._model.location import Location
@@ -117,11 +117,7 @@ class Judge:
             owner = survey.owners[file.location]
             self._files_by_owner.setdefault(owner, []).append(file)
             self._installed_together.setdefault(owner if owner.installer else None, []).append(file)
-        self._compat_drivers: dict[Location | None, list[CompatDriver]] = {}
-        for file in survey.files:
-            image = survey.image_of(file.location)
-            if image and file.compat and "compat" in file.location.path:
-                self._compat_drivers.setdefault(image, []).append(file.compat)
+        self.compat_drivers = CompatDrivers(survey)
         self._packages: dict[Gpu, dict[Owner, PackageVerdict]] = {}
 
     def packages(self, gpu: Gpu) -> dict[Owner, PackageVerdict]:
@@ -132,22 +128,11 @@ class Judge:
     def package_of(self, file: FileFacts, gpu: Gpu) -> PackageVerdict:
         return self.packages(gpu)[self.survey.owners[file.location]]
 
-    def inside(self, image: Location | None, gpu: Gpu) -> Gpu:
-        """The row as it is in a container image, whose compatibility driver is used if it is newer."""
-        if not gpu.driver or is_tegra(gpu.capability):
-            return gpu
-        for release, branches in sorted(self._compat_drivers.get(image, ()), reverse=True):
-            floor = paired_floor(release)
-            raised = gpu._replace(cuda_compat=release)
-            if meets(gpu, floor) is False and not compat_obstacle(raised, branches) and meets(raised, floor):
-                return raised
-        return gpu
-
     def _judge(self, gpu: Gpu) -> dict[Owner, PackageVerdict]:
         verdicts: dict[Owner, list[FileVerdict]] = {owner: [] for owner in self._files_by_owner}
         for files in self._installed_together.values():
             judged = [
-                judge_file(file, gpu, self.inside(self.survey.image_of(file.location), gpu))
+                judge_file(file, gpu, self.compat_drivers.inside(self.survey.image_of(file.location), gpu))
                 for file in files
                 if runs_on(file.cpu, gpu)
             ]

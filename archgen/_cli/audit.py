@@ -41,6 +41,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--python", metavar="X.Y", help="fetch wheels for this Python; by default archgen's own"
     )
+    repeatable = {
+        "--extra": "also install this extra of a lock file's project",
+        "--group": "also install this dependency group of a lock file",
+        "--require-cuda": "fail if this package is missing, or has no CUDA code",
+    }
+    for option, text in repeatable.items():
+        parser.add_argument(option, metavar="NAME", action="append", default=[], help=f"{text}; repeatable")
     shared.add_explain(parser)
     shared.add_verbose(parser)
     shared.add_json(parser)
@@ -51,7 +58,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> Answer:
     fleet = shared.chosen_fleet(options)
     accepted = reports.prepare(options, fleet.source, *options.targets, *options.requirement)
-    request = Request(options.targets, options.requirement, options.python, complain)
+    request = Request(
+        targets=options.targets,
+        requirement_files=options.requirement,
+        python=options.python,
+        tell=complain,
+        extras=options.extra,
+        groups=options.group,
+        require_cuda=options.require_cuda,
+    )
     with progress_bar("auditing") as progress:
         result = audit(request, fleet, accepted, Workers(progress, processes=True))
     warn(result.warnings)
