@@ -65,7 +65,9 @@ _ADVICE = {
     ),
     Advice.USE_THE_PROJECTS_INDEX: "take its CUDA build from the project's own index",
     Advice.USE_AN_OLDER_BASE_IMAGE: "start from a base image of an older CUDA release",
-    Advice.CHECK_THE_ENVIRONMENT: "check that this is the right environment, with the CUDA builds of its packages",
+    Advice.CHECK_THE_ENVIRONMENT: (
+        "check that this is the right environment, with the CUDA builds of its packages"
+    ),
     Advice.AUDIT_A_BUILT_WHEEL: (
         "check its name and version; if it comes only as source, build it under `archgen build` and audit"
         " the wheel, or accept it if it has no CUDA code"
