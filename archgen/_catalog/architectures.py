@@ -13,7 +13,7 @@ class Architecture(NamedTuple):
     name: str
     tegra: bool
     examples: str
-    joins_desktop: Release | None  # from this driver level on, it loads desktop cubins
+    joins_desktop: Release | None  # from this driver level on, it shares cubins with desktop parts
     last_branch: int | None  # the last driver branch that supports it
 
 

@@ -9,7 +9,7 @@ from archgen._catalog.tables import rows
 from archgen._model.code import Gencode, Kind, Target, numbered_target
 from archgen._model.fleet import Gpu
 from archgen._model.plan import BuildPlan
-from archgen._rule import fits
+from archgen._plan.targets import may_serve
 
 Gencodes = tuple[Gencode, ...]
 
@@ -36,7 +36,7 @@ def _chosen(plan: BuildPlan, name: str) -> dict[Target, list[Gpu]]:
     """The listed cubin that comes nearest to each GPU's planned one, and the GPUs that it is for."""
     chosen: dict[Target, list[Gpu]] = {}
     for gpu, planned in plan.loads:
-        usable = [cubin for cubin in _choices(name) if cubin in plan.toolkit.cubins and fits(cubin, gpu)]
+        usable = [cubin for cubin in _choices(name) if cubin in plan.toolkit.cubins and may_serve(cubin, gpu)]
         if not usable:
             raise RefusedError(
                 f"{name} has no architecture that serves {gpu} with CUDA {plan.toolkit.release}",

@@ -52,7 +52,7 @@ def best_cubin(gpu: Gpu, toolkit: Toolkit, policy: Policy) -> Target | None:
         cubin
         for cubin in toolkit.cubins
         if cubin.suffix in ("", _SUFFIX[policy.features])
-        and _may_serve(cubin, gpu)
+        and may_serve(cubin, gpu)
         and (policy.baseline is None or policy.baseline <= cubin.capability)
     ]
     return max(usable, default=None)
@@ -82,9 +82,11 @@ def refusal(gpu: Gpu, answer: Load, result: BuildPlan) -> str | None:
     return None
 
 
-def _may_serve(cubin: Target, gpu: Gpu) -> bool:
-    # Reports from real boards conflict, so a Tegra part gets its own cubin whatever its driver.
-    return cubin.capability in identities(gpu) if is_tegra(gpu.capability) else fits(cubin, gpu)
+def may_serve(cubin: Target, gpu: Gpu) -> bool:
+    """Whatever the driver allows, a Tegra part gets its own cubin, and no other GPU relies on that one."""
+    if is_tegra(gpu.capability) or is_tegra(cubin.capability):
+        return cubin.capability in identities(gpu)
+    return fits(cubin, gpu)
 
 
 def _fewest(wanted: dict[Gpu, Target]) -> set[Target]:
@@ -95,7 +97,7 @@ def _fewest(wanted: dict[Gpu, Target]) -> set[Target]:
     """
     taken: set[Target] = set()
     for gpu, cubin in sorted(wanted.items(), key=lambda pair: pair[1]):
-        if not any(other.suffix == cubin.suffix and _may_serve(other, gpu) for other in taken):
+        if not any(other.suffix == cubin.suffix and may_serve(other, gpu) for other in taken):
             taken.add(cubin)
     return taken
 

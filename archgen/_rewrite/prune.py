@@ -170,8 +170,10 @@ def _unwanted(unit: Unit, policy: Policy) -> frozenset[Image]:
 
 
 def _on_any_driver(gpu: Gpu) -> list[Gpu]:
-    """Which cubin a Tegra part takes depends on its driver."""
-    if is_tegra(gpu.capability) and not driver_is_known(gpu):
+    """Whether Tegra parts and other GPUs take each other's cubins depends on the driver."""
+    if not is_tegra(gpu.capability):
+        return [gpu, gpu._replace(driver=None, cuda_compat=None)]
+    if not driver_is_known(gpu):
         return [gpu, *(gpu._replace(cuda_compat=release) for release in releases())]
     return [gpu]
 

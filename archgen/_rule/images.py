@@ -18,6 +18,9 @@ from archgen._model.fleet import Gpu
 from archgen._model.versions import Capability
 
 
+_SPECIFICITY = {"": 0, "f": 1, "a": 2}
+
+
 class Demand(NamedTuple):
     """A property of some code that needs a recent enough driver."""
 
@@ -26,13 +29,17 @@ class Demand(NamedTuple):
     cause: Cause  # of the failure on an older driver
 
 
-def load(images: Sequence[Image], gpu: Gpu) -> Load:
-    """What the GPU's driver does with one unit that holds these images."""
+def load(images: Sequence[Image], gpu: Gpu, *, by_linker: bool = False) -> Load:
+    """What the GPU's driver does with one unit that holds these images.
+
+    `by_linker` is for relocatable code that the driver must link at load, as its linker chooses otherwise.
+    """
     fitting = [image for image in images if fits(image.target, gpu)]
     # A driver that predates concat groups does not look inside them.
     visible = [image for image in fitting if not image.grouped or not _is_below(gpu, packing_floor("concat"))]
     # The driver commits to its first choice: if that is too new for it, it tries no other.
-    chosen = max(visible or fitting, key=_preference, default=None)
+    preference = _linkers_preference if by_linker else _loaders_preference
+    chosen = max(visible or fitting, key=preference, default=None)
     is_native = chosen is not None and chosen.target.kind is Kind.CUBIN
     if not is_native and (reason := _why_unknown(images)):
         return Load(Outcome.UNKNOWN, None, reason, Cause.UNKNOWN_IMAGE)
@@ -46,6 +53,8 @@ def load(images: Sequence[Image], gpu: Gpu) -> Load:
             return refusal._replace(image=chosen)
     if not is_native:
         reason = f"no cubin fits, so the driver compiles {target} at start-up"
+        if any(image.target.kind is Kind.CUBIN for image in visible):
+            reason = f"the driver links it at load, and then compiles {target} rather than take a lower cubin"
         return Load(Outcome.JIT, chosen, reason, Cause.NEEDS_JIT)
     if target.capability in identities(gpu):
         return Load(Outcome.EXACT, chosen, f"{target} is built for {target.capability}")
@@ -78,13 +87,17 @@ def fits(target: Target, gpu: Gpu) -> bool:
         return True
     if target.kind is Kind.PTX and not target.suffix:
         return built_for < max(gpu_capabilities)
-    if target.suffix == "a" or is_tegra(built_for):
+    if target.suffix == "a" or _stands_alone(built_for, gpu) or _stands_alone(gpu.capability, gpu):
         return False
-    if is_tegra(gpu.capability):
-        joins_desktop = architectures()[gpu.capability].joins_desktop
-        if joins_desktop is None or not meets(gpu, paired_floor(joins_desktop)):
-            return False
     return built_for.major == gpu.capability.major and built_for < gpu.capability
+
+
+def _stands_alone(capability: Capability, gpu: Gpu) -> bool:
+    """Whether the GPU's driver keeps this capability's cubins apart from the rest of its major version."""
+    if not is_tegra(capability):
+        return False
+    joins_desktop = architectures()[capability].joins_desktop
+    return joins_desktop is None or not meets(gpu, paired_floor(joins_desktop))
 
 
 def identities(gpu: Gpu) -> tuple[Capability, ...]:
@@ -118,10 +131,16 @@ def demands(image: Image) -> list[Demand]:
     return sorted(image_demands, key=lambda demand: demand.floor.cuda, reverse=True)
 
 
-def _preference(image: Image) -> tuple[bool, Capability, int]:
-    """The driver prefers a cubin to PTX, then the highest capability, then the most specific suffix."""
+def _loaders_preference(image: Image) -> tuple[bool, Capability, int]:
+    """The loader prefers a cubin to PTX, then the highest capability, then the most specific suffix."""
     target = image.target
-    return target.kind is Kind.CUBIN, target.capability, ("", "f", "a").index(target.suffix)
+    return target.kind is Kind.CUBIN, target.capability, _SPECIFICITY[target.suffix]
+
+
+def _linkers_preference(image: Image) -> tuple[Capability, int, bool]:
+    """The linker prefers the highest capability, then the most specific suffix, and only then a cubin."""
+    target = image.target
+    return target.capability, _SPECIFICITY[target.suffix], target.kind is Kind.CUBIN
 
 
 def _is_below(gpu: Gpu, floor: Floor) -> bool:

@@ -30,11 +30,11 @@ _Unit = TypeVar("_Unit", bound=Loadable)
 class Loading(Generic[_Unit]):
     """What one GPU does with the units of one binary."""
 
-    def __init__(self, loads: dict[_Unit, Load], linked_for: set[Capability], late: bool) -> None:
+    def __init__(self, loads: dict[_Unit, Load], linked_for: set[Capability], links_at_load: bool) -> None:
         # The answer for each unit that counts. A unit is missing if the driver loads another in its place.
         self.loads = loads
         self.linked_for = linked_for  # the targets of the device links that serve this GPU
-        self.links_at_load = late  # whether the driver must link some units itself, at each load
+        self.links_at_load = links_at_load  # whether the driver must link some units itself, at each load
 
 
 def loading(units: Sequence[_Unit], gpu: Gpu) -> Loading[_Unit]:
@@ -43,7 +43,7 @@ def loading(units: Sequence[_Unit], gpu: Gpu) -> Loading[_Unit]:
     loads: dict[_Unit, Load] = {unit: cached_load(unit.images) for unit in units}
     relocatable = [unit for unit in units if unit.role is Role.RELOCATABLE]
     if not relocatable:
-        return Loading(loads, linked_for=set(), late=False)
+        return Loading(loads, linked_for=set(), links_at_load=False)
 
     links = [unit for unit in units if unit.role is Role.LINK]
     linked_for: set[Capability] = set()
@@ -56,6 +56,10 @@ def loading(units: Sequence[_Unit], gpu: Gpu) -> Loading[_Unit]:
         else:
             idle_links.append(link)
     links_without_cubin = [link for link in idle_links if not loads[link].chose(Kind.CUBIN)]
+    # An empty link that lacks a cubin does no harm if another link serves this GPU.
+    driver_must_link = any(not linked_for or not link.is_empty() for link in links_without_cubin)
+    if driver_must_link:
+        loads |= {unit: load(unit.images, gpu, by_linker=True) for unit in relocatable}
     for link in idle_links:
         # The relocatable units take its place, unless the driver chooses its cubin and is too old for that.
         if loads[link].outcome is not Outcome.FAILS or loads[link].image is None:
@@ -82,9 +86,7 @@ def loading(units: Sequence[_Unit], gpu: Gpu) -> Loading[_Unit]:
     has_native_code = any(
         loads[unit].outcome in NATIVE and not unit.is_empty() for unit in relocatable if unit in loads
     )
-    # An empty link that lacks a cubin does no harm if another link serves this GPU.
-    late = has_native_code and any(not linked_for or not link.is_empty() for link in links_without_cubin)
-    return Loading(loads, linked_for=linked_for, late=late)
+    return Loading(loads, linked_for=linked_for, links_at_load=has_native_code and driver_must_link)
 
 
 def _kinds_compiled_by_links(idle_links: Sequence[Loadable]) -> set[Kind]:

@@ -9,7 +9,8 @@ from archgen._model.fleet import Gpu
 from archgen._model.versions import parse_capability, parse_driver, parse_release
 from archgen._rule import load
 from archgen._rule.links import loading
-from support import CASES, fleet_of, table, units_in
+from support import CASES, fleet_of, table, units_in, write
+from support.packages import library
 
 KINDS = {"sm": Kind.CUBIN, "compute": Kind.PTX, "lto": Kind.LTO, "tile": Kind.TILE, "unknown": Kind.UNKNOWN}
 
@@ -50,6 +51,36 @@ def test_agrees_with_a_real_driver(case):
         assert (chosen.target.suffix == "a") == ran.endswith("a")
     elif case["driver_error"] == "222":
         assert chosen.target.kind is Kind.PTX
+
+
+@pytest.mark.parametrize(("driver", "level"), [("580.178.04", "13.0"), ("595.45.04", "13.2")])
+def test_agrees_with_what_real_drivers_choose_on_every_capability(driver, level):
+    cases = table(CASES.with_name("driver-choices") / f"{driver}.tsv")
+    assert len(cases) > 1_700
+    for case in cases:
+        images = images_of(case["images"].replace("+", " "))
+        gpu = Gpu("", parse_capability(case["capability"]), cuda_compat=parse_release(level))
+        loaded = load(images, gpu)
+        linked = load(images, gpu, by_linker=True)
+        # Asked about a GPU that is not there, the loader shows that it took a cubin, but not which.
+        assert ("cubin" if loaded.chose(Kind.CUBIN) else name_of(loaded.image)) == case["loader"], case
+        assert name_of(linked.image) == case["linker"], case
+
+
+def name_of(image):
+    return str(image.target) if image else "none"
+
+
+def test_a_newer_driver_s_tolerance_of_tegra_cubins_is_never_relied_on(cli, tmp_path):
+    assert answer("sm_87", "8.9", driver="595").outcome == "compatible"
+    assert answer("sm_87", "8.9", driver="590").outcome == "fails"
+    fleet = ("--gpu", "Jetson Orin", "--gpu", "L4", "--driver", "595.78")
+    plan = cli("flags", *fleet, "--cuda", "13.2", "--cover", "fewest", "--ptx", "none", "--format", "cmake")
+    assert plan.out.strip() == "87-real;89-real"
+
+    write(tmp_path, {"k.so": library("sm_75 sm_86 sm_87")})
+    cli("prune", "k.so", "--in-place", "--gpu", "L4", "--driver", "595")
+    assert cli("check", "k.so", "--gpu", "L4", "--driver", "580").code == 0
 
 
 @pytest.mark.parametrize(
@@ -133,7 +164,7 @@ def test_the_most_specific_image_is_preferred(targets, chosen):
 
 @pytest.mark.parametrize(
     ("driver", "outcome", "chosen"),
-    [("580", "compatible", "sm_80"), ("615", "exact", "sm_86"), (None, "exact", "sm_86")],
+    [("580", "compatible", "sm_80"), ("590", "compatible", "sm_80"), ("595", "exact", "sm_86"), (None, "exact", "sm_86")],
 )
 def test_an_old_driver_does_not_look_inside_a_concat_group(driver, outcome, chosen):
     images = images_of("sm_80") + images_of("sm_86", grouped=True)
@@ -186,6 +217,9 @@ class MadeUpUnit:
     [
         ("rdc sm_86, link sm_86", "exact exact", False),
         ("rdc sm_86", "exact", False),
+        ("rdc sm_80 compute_86, link sm_75", "jit -", False),
+        ("rdc sm_80 compute_86, link sm_80", "compatible compatible", False),
+        ("rdc sm_80 compute_80, link sm_75", "compatible -", True),
         ("rdc sm_75 sm_86, link sm_75", "exact -", True),
         ("rdc sm_86, stub sm_75", "exact -", True),
         ("rdc sm_86, stub sm_86", "exact -", False),
