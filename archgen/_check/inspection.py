@@ -37,11 +37,13 @@ def _outcome(judge: Judge, gpu: Gpu) -> Outcome:
     packages = judge.packages(gpu).values()
     log_verdicts(packages)
     outcomes: set[Outcome] = set()
+    excused_outcomes: set[Outcome] = set()
     for package in packages:
         outcomes |= package.native_outcomes | {finding.outcome for finding in package.findings}
-        if any(verdict.excused for verdict in package.verdicts):
-            outcomes.add(Outcome.PARTIAL)
-    return worst(outcomes)
+        excused_outcomes |= {finding.outcome for verdict in package.verdicts for finding in verdict.excused}
+    if not outcomes:
+        return worst(excused_outcomes)  # files of which all is excused serve no GPU for that reason
+    return worst(outcomes | {Outcome.PARTIAL} if excused_outcomes else outcomes)
 
 
 def _inspected(file: FileFacts, with_kernels: bool) -> InspectedFile:

@@ -164,7 +164,12 @@ def test_the_most_specific_image_is_preferred(targets, chosen):
 
 @pytest.mark.parametrize(
     ("driver", "outcome", "chosen"),
-    [("580", "compatible", "sm_80"), ("590", "compatible", "sm_80"), ("595", "exact", "sm_86"), (None, "exact", "sm_86")],
+    [
+        ("580", "compatible", "sm_80"),
+        ("590", "compatible", "sm_80"),
+        ("595", "exact", "sm_86"),
+        (None, "exact", "sm_86"),
+    ],
 )
 def test_an_old_driver_does_not_look_inside_a_concat_group(driver, outcome, chosen):
     images = images_of("sm_80") + images_of("sm_86", grouped=True)

@@ -135,7 +135,7 @@ class EditSession:
             hint = "give its members, or build a normal archive"
             raise ArchgenError("a thin archive holds only paths", place=location.file, hint=hint)
         # The editor must know the toolkit of every unit that it may change.
-        may_edit_nvidias = self._include_nvidia or self._is_named(location)
+        may_edit_nvidias = self._include_nvidia or location.file in self._paths
         toolkits = Toolkits.OF_ALL_UNITS if may_edit_nvidias else Toolkits.OF_OWN_UNITS
         try:
             if isinstance(member.content, Source) and not member.is_in_a_package:
@@ -158,6 +158,11 @@ class EditSession:
     def _candidates(self) -> dict[Location, Candidate]:
         candidates = {}
         nvidia_products = []
+        # To name a file or wheel in which all of the code is NVIDIA's is to ask for that code to be edited.
+        with_other_code = {
+            file.location.file for file in self.survey.files if file.has_code and not file.nvidia
+        }
+        asked_for = set(self._paths) - with_other_code
         for facts in self.survey.files:
             binary = self._binaries.pop(facts.location, None)
             if binary is None or not isinstance(binary.member.content, Source):
@@ -165,7 +170,7 @@ class EditSession:
             rows = tuple(gpu for gpu in self.fleet.gpus if runs_on(facts.cpu, gpu))
             if not rows:
                 self.leave(facts.location, f"no host of the fleet is {facts.cpu}")
-            elif facts.nvidia and not self._include_nvidia and not self._is_named(facts.location):
+            elif facts.nvidia and not self._include_nvidia and facts.location.file not in asked_for:
                 nvidia_products.append(facts.nvidia.product)
             else:
                 fleet = self.fleet._replace(gpus=rows)
