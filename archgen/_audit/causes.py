@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+from archgen._audit.notes import how_it_compiles
 from archgen._check.accepted import Accepted
 from archgen._check.packages import PackageVerdict
 from archgen._check.remedies import Remedies
 from archgen._model.code import OLD_DRIVER, Cause, Outcome, worst
 from archgen._model.findings import Finding, answer_to
 from archgen._model.fleet import Policy
-from archgen._model.results import AuditedPackage, PackageCause
+from archgen._model.results import AuditedPackage, DeviceCode, PackageCause
 
 _OF_THE_MAJOR_VERSION = (Cause.CUDA_TOO_NEW, Cause.RUNTIME_TOO_NEW)
 
@@ -45,7 +46,16 @@ def audited_package(
     outcomes = {Outcome.EXACT, *package.native_outcomes, *(cause.outcome for cause in causes)}
     if all_accepted or any(verdict.excused for verdict in package.verdicts):
         outcomes.add(Outcome.PARTIAL)
-    return AuditedPackage(package.owner.package, worst(outcomes), tuple(causes), tuple(all_accepted))
+    has_code = any(file.has_code for file in package.files)
+    return AuditedPackage(
+        package=package.owner.package,
+        outcome=worst(outcomes),
+        causes=tuple(causes),
+        accepted=tuple(all_accepted),
+        device_code=DeviceCode.AT_RUN_TIME
+        if how_it_compiles(package) and not has_code
+        else DeviceCode.JUDGED,
+    )
 
 
 def _folded(findings: list[Finding], is_nvidias: bool) -> dict[Cause, list[Finding]]:

@@ -15,6 +15,7 @@ _NOT_CALLED = (
 _LOOSE_IMAGES = (
     "These packages hold loose cubin or PTX files for other GPUs, and choose among them at run time"
 )
+_CACHED = "These files lie only in an installer's cache, and were passed over"
 _UNREAD_DATA = "These files could not be read, and are not libraries"
 
 
@@ -33,7 +34,7 @@ class Notes:
 
     def add_for_package(self, package: PackageVerdict) -> None:
         name = package.owner.package.name
-        if how := _how_it_compiles(package):
+        if how := how_it_compiles(package):
             self.add(_BY_DESIGN, f"{name} ({how})")
         for verdict in package.verdicts:
             file = verdict.file
@@ -44,6 +45,8 @@ class Notes:
                 self.add(_NOT_CALLED, f"{base_name(file.location.path)} of {name} on {package.gpu.name}")
             if ExcuseKind.LOOSE_IMAGE in kinds:
                 self.add(_LOOSE_IMAGES, name)
+            if verdict.unused and verdict.unused.kind is ExcuseKind.CACHED_COPY:
+                self.add(_CACHED, base_name(file.location.path))
             if ExcuseKind.PACKAGE_DATA in kinds:
                 self.add(_UNREAD_DATA, str(file.location))
 
@@ -52,7 +55,8 @@ class Notes:
         return [*lists, *self._sentences]
 
 
-def _how_it_compiles(package: PackageVerdict) -> str:
+def how_it_compiles(package: PackageVerdict) -> str:
+    """With what a package compiles at run time, or "" if nothing shows that it does."""
     if any(file.compiler and file.compiler.name == "ptxas" for file in package.files):
         return "ptxas"
     by_design = [
@@ -63,7 +67,10 @@ def _how_it_compiles(package: PackageVerdict) -> str:
     names = [name for file in package.files for name in (*file.links, *file.opens)]
     if any(library and library.stem == "nvrtc" for library in map(nvidia_library_named, names)):
         return "NVRTC"
-    return "a compiler of its own" if MATHS_BITCODE in names else ""
+    if MATHS_BITCODE in names:
+        return "a compiler of its own"
+    shows_no_code = not any(file.has_code for file in package.files)
+    return "the driver" if shows_no_code and any(file.loads_modules for file in package.files) else ""
 
 
 def _is_by_design(finding: Finding) -> bool:

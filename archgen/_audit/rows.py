@@ -1,37 +1,31 @@
 """The audit of one survey, row by row."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
 
 from archgen._audit.causes import audited_package
+from archgen._audit.compilers import Compilers
 from archgen._audit.image_requirements import refusal, required_release
+from archgen._audit.installs import Unaudited
 from archgen._audit.notes import Notes
-from archgen._audit.stack import missing_libraries, unfit_compiler
+from archgen._base.phrases import listed
 from archgen._binary.survey import Survey, uses_cuda
+from archgen._catalog.architectures import is_tegra
 from archgen._catalog.drivers import first_floor, highest, paired_floor, why_driver_cannot_run
 from archgen._check.accepted import Accepted
 from archgen._check.packages import Judge, PackageVerdict, log_verdicts, wrong_cpu
 from archgen._check.remedies import Remedies
 from archgen._model.answer import Answer
 from archgen._model.code import Cause, Outcome
-from archgen._model.facts import FileFacts, Owner, Package, Unread
+from archgen._model.facts import FileFacts, Owner, Package
 from archgen._model.findings import ExcuseKind, Finding, Strictness
 from archgen._model.fleet import Gpu, Policy
 from archgen._model.location import Location
-from archgen._model.results import AuditedPackage, AuditedRow, PackageCause
+from archgen._model.results import AuditedPackage, AuditedRow, DeviceCode, PackageCause
 from archgen._model.steps import Advice, Repair
 from archgen._rule.hosts import runs_on
 
 _THE_DRIVER = Package("the NVIDIA driver")
 _THE_IMAGE = Package("the image")
-_PACKAGES_OF_COMPILERS = ("nvidia-", "cuda-", "ptxas")
-
-
-class Unaudited(NamedTuple):
-    """A package that should have been audited, and gave nothing to judge."""
-
-    package: Package
-    why: Unread
 
 
 class Auditor:
@@ -53,13 +47,15 @@ class Auditor:
         self._other_cpus_fail = other_cpus_fail
         self._judge = Judge(survey, Strictness.OTHERS_CODE)
         self._remedies = Remedies(self._judge, policy)
+        self._compilers = Compilers(self._judge, notes)
 
     def cuda_packages(self, gpu: Gpu) -> list[PackageVerdict]:
         """Other people's packages first, the largest leading; then NVIDIA's."""
         packages = filter(self._is_of_interest, self._judge.packages(gpu).values())
         return sorted(packages, key=_report_order)
 
-    def row(self, gpu: Gpu, unaudited: Sequence[Unaudited] = ()) -> AuditedRow:
+    def row(self, gpu: Gpu, unaudited: Sequence[Unaudited], without_cuda: Sequence[Package]) -> AuditedRow:
+        """`without_cuda` is what the user named, and that gets a line although it has no CUDA code."""
         log_verdicts(self._judge.packages(gpu).values())
         for package in self._judge.packages(gpu).values():
             self._notes.add_for_package(package)
@@ -68,17 +64,24 @@ class Auditor:
         packages = self.cuda_packages(gpu)
         if not self._other_cpus_fail:
             packages = [package for package in packages if not self._is_for_another_cpu(package)]
+        gaps: dict[Package, list[Finding]] = {}
+        for gap in unaudited:
+            file = FileFacts(gap.location or Location.of(gap.package.name))
+            finding = Finding.of_unread(file, gap.why, gpu)._replace(outcome=gap.outcome)
+            gaps.setdefault(gap.package, []).append(finding)
         audited = list(self._of_the_host(gpu))
-        audited += (self._audited(package, list(self._of_the_stack(package))) for package in packages)
-        for name, why in unaudited:
-            audited.append(self._alone(name, Finding.of_unread(FileFacts(Location.of(name.name)), why, gpu)))
+        for package in packages:
+            beyond_its_files = [*self._of_the_stack(package), *gaps.pop(package.owner.package, ())]
+            audited.append(self._audited(package, beyond_its_files))
+        audited += (self._alone(name, *findings) for name, findings in gaps.items())
+        audited += (AuditedPackage(name, Outcome.EXACT, device_code=DeviceCode.NONE) for name in without_cuda)
         return AuditedRow(
             gpu=gpu,
             packages=self._with_repairs_qualified(audited),
             excused=tuple(
                 excused for package in self._judge.packages(gpu).values() for excused in package.excused()
             ),
-            least_driver=self._least_driver(gpu, packages),
+            least_driver=self._least_driver(gpu, packages, audited),
         )
 
     def _is_of_interest(self, package: PackageVerdict) -> bool:
@@ -112,9 +115,9 @@ class Auditor:
     def _audited(self, package: PackageVerdict, of_the_stack: Sequence[Finding]) -> AuditedPackage:
         return audited_package(package, of_the_stack, self._remedies, self._accepted, self._policy)
 
-    def _alone(self, package: Package, finding: Finding) -> AuditedPackage:
-        """For a finding that is about no package's files."""
-        return self._audited(PackageVerdict(Owner(package), finding.gpu, files=(), verdicts=()), [finding])
+    def _alone(self, package: Package, *findings: Finding) -> AuditedPackage:
+        """For findings that are about no file which was judged."""
+        return self._audited(PackageVerdict(Owner(package), findings[0].gpu, files=(), verdicts=()), findings)
 
     def _of_the_host(self, gpu: Gpu) -> Iterator[AuditedPackage]:
         if reason := why_driver_cannot_run(gpu):
@@ -128,20 +131,24 @@ class Auditor:
                 yield self._alone(_THE_IMAGE, refused)
 
     def _of_the_stack(self, package: PackageVerdict) -> Iterator[Finding]:
-        name = package.owner.package
+        """What no single file's device code shows."""
         yield from self._wrong_cpu(package)
-        for finding in missing_libraries(package, self._judge.libraries):
-            if self._survey.image_of(finding.location):
-                yield finding
-            else:
-                self._notes.say(f"{name} {finding.reason}. The hosts may have it.")
-        if unfit := unfit_compiler(package):
-            # A program can have NVRTC make PTX for the driver; one that ships its own ptxas has no other way.
-            is_ptxas = unfit.file.compiler is not None and unfit.file.compiler.name == "ptxas"
-            if is_ptxas and not name.name.startswith(_PACKAGES_OF_COMPILERS):
-                yield unfit
-            else:
-                self._notes.say(f"{name} {unfit.reason}. What uses it there may fail.")
+        yield from self._missing_libraries(package)
+        yield from self._compilers.findings(package)
+
+    def _missing_libraries(self, package: PackageVerdict) -> Iterator[Finding]:
+        for file in (verdict.file for verdict in package.verdicts if not verdict.unused):
+            for step in self._judge.libraries.missing_for(file):
+                installed = f"only {listed(step.installed_majors)}" if step.installed_majors else "none"
+                reason = f"needs version {step.major} of {step.product}, and {installed} is installed"
+                # On a Jetson, the container runtime may mount the host's CUDA libraries.
+                may_be_mounted = is_tegra(package.gpu.capability) and not step.installed_majors
+                if self._survey.image_of(file.location) and not may_be_mounted:
+                    yield Finding(
+                        Cause.MISSING_LIBRARY, Outcome.FAILS, file, package.gpu, reason, remedy=(step,)
+                    )
+                else:
+                    self._notes.say(f"{package.owner.package} {reason}. The hosts may have it.")
 
     def _note_compat_drivers(self, gpu: Gpu) -> None:
         for image in self._survey.images:
@@ -170,8 +177,13 @@ class Auditor:
 
         return tuple(package._replace(causes=tuple(map(qualified, package.causes))) for package in packages)
 
-    def _least_driver(self, gpu: Gpu, packages: Sequence[PackageVerdict]) -> str | None:
+    def _least_driver(
+        self, gpu: Gpu, packages: Sequence[PackageVerdict], audited: Sequence[AuditedPackage]
+    ) -> str | None:
         floors = [package.floor for package in packages]
+        for cause in (cause for package in audited for cause in package.causes):
+            if cause.cause in (Cause.PTX_TOO_NEW, Cause.COMPILER_LACKS_GPU):
+                floors += (paired_floor(finding.needs) for finding in cause.findings if finding.needs)
         for image in self._survey.images.values():
             if runs_on(image.cpu, gpu) and (release := required_release(image.environment)):
                 floors.append(paired_floor(release))

@@ -10,7 +10,7 @@ from archgen._binary.compat import compat_driver_in
 from archgen._binary.formats.cubin import Cubin
 from archgen._binary.formats.sniff import Form
 from archgen._binary.formats.source import DamageError
-from archgen._binary.strings import compiler_in, libraries_named_in
+from archgen._binary.strings import calls_in, compiler_in, libraries_named_in
 from archgen._binary.units.editable import why_not_editable
 from archgen._binary.units.reader import Binary, read
 from archgen._binary.units.toolkits import Toolkits
@@ -78,6 +78,7 @@ def facts_of(binary: Binary, detail: Detail, added: Mapping[Unit, tuple[Image, .
         kind=_kind_of(binary),
         groups=tuple(_groups(binary, detail, added)),
         unread=binary.unread,
+        size=binary.member.size,
         cpu=binary.cpu,
         own_name=binary.own_name,
         links=binary.links,
@@ -86,9 +87,11 @@ def facts_of(binary: Binary, detail: Detail, added: Mapping[Unit, tuple[Image, .
     if binary.nvidia:
         facts = facts._replace(nvidia=binary.nvidia.library, nvidia_evidence=binary.nvidia.evidence)
     if layout and detail.strings:
-        opens = () if binary.nvidia else libraries_named_in(layout)
+        if not binary.nvidia:
+            opens = libraries_named_in(layout)
+            facts = facts._replace(opens=opens, calls=calls_in(layout, (*binary.links, *opens)))
         compat = compat_driver_in(layout, binary.location.path)
-        facts = facts._replace(opens=opens, compiler=compiler_in(binary), compat=compat)
+        facts = facts._replace(compiler=compiler_in(binary), compat=compat)
     return facts
 
 

@@ -1,11 +1,13 @@
 """The files in which pip, conda and dpkg say which package installed what."""
 
 import json
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from archgen._binary.formats.source import DamageError, Source
+from archgen._binary.python_files import names_import_folders
 from archgen._model.facts import Package
 from archgen._model.location import Location
 
@@ -22,7 +24,15 @@ _LISTING_PATH = re.compile(
     re.VERBOSE,
 )
 _LISTING_ENDINGS = ("RECORD", ".json", ".list", "control", "status")
+_LOADED_AT_RUN_TIME = re.compile(r"(?i)\.(so(\.\d+)*|dll|pyd|cubin|fatbin)$")
 _NEVER_A_BINARY = (".py", ".pyc", ".pyi", ".h", ".hpp", ".cuh", ".html", ".txt", ".json", ".js", ".png")
+
+
+class RecordedLibrary(NamedTuple):
+    """What a RECORD says of a file that a program loads."""
+
+    digest: str
+    size: int | None
 
 
 class Listing(NamedTuple):
@@ -30,6 +40,10 @@ class Listing(NamedTuple):
     kind: str  # the name of a group of _LISTING_PATH
     packages: tuple[Package, ...]  # one, except in dpkg's status file
     files: tuple[str, ...] | None  # from its root; None for everything under that root
+    libraries: Mapping[str, "RecordedLibrary"] = {}  # by path; only a RECORD has these
+
+    def location_of(self, path: str) -> Location:
+        return self.location.beside(os.path.join(root_of(self.location.path), path))
 
 
 def is_listing(path: str) -> bool:
@@ -53,10 +67,12 @@ def read_listing(location: Location, source: Source) -> Listing | None:
         return None
     kind = match.lastgroup
     try:
-        packages, files = _READERS[kind](match[kind], source.peek(0, _MAX_LISTING))
+        data = source.peek(0, _MAX_LISTING)
+        packages, files = _READERS[kind](match[kind], data)
+        libraries = _recorded_libraries(data) if kind == "pip" else {}
     except (DamageError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return None
-    return Listing(location, kind, tuple(packages), files) if packages else None
+    return Listing(location, kind, tuple(packages), files, libraries) if packages else None
 
 
 _Contents = tuple[list[Package], tuple[str, ...] | None]
@@ -69,6 +85,17 @@ def _pip_record(folder_name: str, data: bytes) -> _Contents:
 
     name, _, version = folder_name.partition("-")
     return [Package(canonicalize_name(name), version)], _binaries(row[0] for row in rows_of(data))
+
+
+def _recorded_libraries(record: bytes) -> dict[str, RecordedLibrary]:
+    from archgen._binary.archives.records import rows_of
+
+    libraries = {}
+    for row in rows_of(record):
+        path, digest, size, *_ = *row, "", ""
+        if _LOADED_AT_RUN_TIME.search(path):
+            libraries[path] = RecordedLibrary(digest, int(size) if size.isdecimal() else None)
+    return libraries
 
 
 def _conda_record(_: str, data: bytes) -> _Contents:
@@ -106,7 +133,7 @@ def _stanzas(data: bytes) -> list[Package]:
 
 
 def _binaries(paths: Iterable[str]) -> tuple[str, ...]:
-    return tuple(path for path in paths if not path.endswith(_NEVER_A_BINARY))
+    return tuple(path for path in paths if not path.endswith(_NEVER_A_BINARY) or names_import_folders(path))
 
 
 # Where two listings name one file, the earlier kind has it.

@@ -2,17 +2,25 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from archgen._binary.listings import KINDS, Listing, root_of
 from archgen._model.facts import Owner
 from archgen._model.location import Location
 
 
+class _Claim(NamedTuple):
+    """One package lists a file."""
+
+    owner: Owner
+    size: int | None
+
+
 class Owners:
     def __init__(
         self, listings: Iterable[Listing], other_names: Mapping[Location, Sequence[Location]]
     ) -> None:
-        self._by_file: dict[Location, Owner] = {}
+        self._claims: dict[Location, list[_Claim]] = {}
         self._by_folder: dict[Location, Owner] = {}
         listings = sorted(listings, key=lambda listing: KINDS.index(listing.kind))
         # dpkg keeps a package's files in one place, and its version in another.
@@ -27,32 +35,48 @@ class Owners:
             if listing.kind == "dpkg":
                 package = versioned.get(package.name, package)
             for location in (listing.location, *other_names.get(listing.location, ())):
-                self._add(location, listing.files, Owner(package, listing.kind))
+                self._add(listing._replace(location=location), Owner(package, listing.kind))
 
-    def of(self, names: Iterable[Location]) -> Owner | None:
-        """The package that lists a file under any of its names, or that installed an archive around it."""
+    def of(self, names: Iterable[Location], size: int | None = None) -> Owner | None:
+        """The package that lists a file under any of its names, or that installed an archive around it.
+
+        Where one package has overwritten another's file, its size tells whose it is now.
+        """
         for name in names:
             for depth in range(len(name.parts), 0, -1):
-                location = _normalized(Location(name.parts[:depth]))
-                if owner := self._by_file.get(location) or self._of_a_folder_above(location):
+                location = normalized(Location(name.parts[:depth]))
+                if claims := self._claims.get(location):
+                    matching = [claim for claim in claims if claim.size == size]
+                    return (matching or claims)[0].owner
+                if owner := self._of_a_folder_above(location):
                     return owner
         return None
 
-    def _add(self, listing: Location, files: tuple[str, ...] | None, owner: Owner) -> None:
-        root = root_of(listing.path)
-        if files is None:
-            self._by_folder.setdefault(_normalized(listing.beside(root)), owner)
-        for path in files or ():
-            self._by_file.setdefault(_normalized(listing.beside(os.path.join(root, path))), owner)
+    def installers_of(self, location: Location) -> set[str]:
+        return {claim.owner.installer for claim in self._claims.get(normalized(location), ())}
+
+    def add_folder(self, folder: Location, owner: Owner) -> None:
+        """Give a package all the files under a folder that no listing names."""
+        self._by_folder.setdefault(normalized(folder), owner)
+
+    def _add(self, listing: Listing, owner: Owner) -> None:
+        if listing.files is None:
+            self.add_folder(listing.location.beside(root_of(listing.location.path)), owner)
+        for path in listing.files or ():
+            size = listing.libraries[path].size if path in listing.libraries else None
+            self._claims.setdefault(normalized(listing.location_of(path)), []).append(_Claim(owner, size))
 
     def _of_a_folder_above(self, location: Location) -> Owner | None:
         path = location.path
         while self._by_folder and (folder := os.path.dirname(path)) != path:
-            if owner := self._by_folder.get(_normalized(location.beside(folder))):
+            if owner := self._by_folder.get(normalized(location.beside(folder))):
                 return owner
             path = folder
         return None
 
 
-def _normalized(location: Location) -> Location:
-    return location.beside(os.path.normpath(location.path))
+def normalized(location: Location) -> Location:
+    """One spelling for a location, by which two listings can be compared."""
+    if len(location.parts) == 1:
+        return Location.of(os.path.abspath(location.path))
+    return location.beside(os.path.normpath(location.path.lstrip("/")))

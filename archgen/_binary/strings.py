@@ -1,7 +1,7 @@
-"""What a file's strings show: the libraries that it opens, and whether it is a compiler."""
+"""What a file's strings show: the libraries that it opens and calls, and whether it is a compiler."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from archgen._binary.formats.layout import Layout
 from archgen._binary.units.reader import Binary
@@ -11,9 +11,15 @@ from archgen._model.versions import Release, parse_release
 
 MATHS_BITCODE = "libdevice.10.bc"  # which every compiler for NVIDIA GPUs links
 
+NVRTC_PTX = "nvrtcGetPTX"
+NVRTC_CUBIN = "nvrtcGetCUBIN"
+
 _OPENED_BY_NAME = re.compile(
-    rb"lib(?:(?:cudart|cublas(?:Lt)?|cudnn|nvrtc)\.so(?:\.\d+)?|device\.10\.bc)(?=\0)"
+    rb"lib(?:(?:cuda|cudart|cublas(?:Lt)?|cudnn|nvrtc|nvJitLink)\.so(?:\.\d+)?|device\.10\.bc)(?=\0)"
 )
+_DRIVER_CALLS = re.compile(rb"cu(?:ModuleLoad|LibraryLoad|LinkAdd)")
+_NVRTC_CALLS = re.compile(rb"nvrtcGet(?:PTX|CUBIN)")
+_CALLS_BY_LIBRARY = {"cuda": _DRIVER_CALLS, "nvrtc": _NVRTC_CALLS}
 _RELEASE = re.compile(rb"Cuda compilation tools, release (\d{1,2}\.\d{1,2}),")
 _PTXAS_NAME = re.compile(r"ptxas(-\w+)?(\.exe)?")
 _CHUNK = 1 << 20
@@ -22,6 +28,18 @@ _OVERLAP = 64
 
 def libraries_named_in(layout: Layout) -> tuple[str, ...]:
     return tuple(dict.fromkeys(match[0].decode() for match in _matches(layout, _OPENED_BY_NAME)))
+
+
+def calls_in(layout: Layout, libraries: Iterable[str]) -> tuple[str, ...]:
+    """Which of the telling functions of these libraries a file imports, or names so as to look them up."""
+    stems = {library.stem for library in map(nvidia_library_named, libraries) if library}
+    calls: set[str] = set()
+    for stem in stems & _CALLS_BY_LIBRARY.keys():
+        pattern = _CALLS_BY_LIBRARY[stem]
+        imported = pattern.findall(" ".join(layout.imports()).encode(errors="replace"))
+        named = [match[0] for match in _matches(layout, pattern)]
+        calls.update(name.decode() for name in (*imported, *named))
+    return tuple(sorted(calls))
 
 
 def compiler_in(binary: Binary) -> RuntimeCompiler | None:

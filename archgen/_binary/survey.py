@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from archgen._binary.archives.folders import _root_above
 from archgen._binary.archives.walk import Member, Walk
 from archgen._binary.facts import Detail, read_facts
 from archgen._binary.formats.source import Source
 from archgen._binary.listings import Listing, is_listing, read_listing
-from archgen._binary.owners import Owners
+from archgen._binary.owners import Owners, normalized
+from archgen._binary.python_files import ImportPaths, PtxasChoice, is_telling, read_python_file
 from archgen._binary.strings import MATHS_BITCODE
 from archgen._binary.units.nvidia import library_claimed_by
 from archgen._binary.units.workers import Workers, examine_all
@@ -22,7 +24,17 @@ from archgen._model.location import Location
 if TYPE_CHECKING:
     from archgen._binary.archives.images import ContainerImage
 
-_CACHE_FOLDER = re.compile(r"(?:^|/)(?:\.cache|(?:ana|mini)?(?:conda|forge|mamba)\w*/pkgs|var/cache)/")
+# Only installers' own caches: Poetry keeps whole environments under .cache too.
+_CACHE_FOLDER = re.compile(
+    r"""(?:^|/)(?:
+        \.cache/(?:pip|uv|pdm|rattler|archgen|pypoetry/(?:artifacts|cache))
+      | (?:ana|mini|micro|\.)?(?:conda|forge|mamba)\w*/pkgs
+      | var/cache/(?:apt|apk|dnf|yum)
+    )/""",
+    re.VERBOSE,
+)
+
+Document = Listing | ImportPaths | PtxasChoice
 
 
 class Survey(NamedTuple):
@@ -30,9 +42,17 @@ class Survey(NamedTuple):
     owners: dict[Location, Owner]  # of every file
     cached: set[Location]  # files that lie only in an installer's cache
     files_under: dict[str, set[str]]  # for each path that was given, the files on disk that it led to
-    python_packages: list[Package]
+    documents: list[Document]  # outside installers' caches
+    listed_owners: Owners
+    other_names: dict[Location, list[Location]]
     images: "dict[Location, ContainerImage]"
     dangling_links: list[str]
+
+    @property
+    def records(self) -> list[Listing]:
+        """The RECORD of each Python package."""
+        listings = [document for document in self.documents if isinstance(document, Listing)]
+        return [listing for listing in listings if listing.kind == "pip"]
 
     def image_of(self, location: Location) -> Location | None:
         """The container image that holds a file."""
@@ -53,29 +73,44 @@ class Survey(NamedTuple):
 
 
 def walk_with_listings(paths: Sequence[str], skip: Callable[[str], bool] = lambda name: False) -> Walk:
-    return Walk(paths, skip, is_document=is_listing)
+    return Walk(paths, skip, is_document=_is_document)
+
+
+def _is_document(path: str) -> bool:
+    return is_listing(path) or is_telling(path)
 
 
 def read_survey(walk: Walk, detail: Detail, workers: Workers) -> Survey:
     return survey_of(walk, examine_all(walk, partial(read_member, detail), workers))
 
 
-def read_member(detail: Detail, member: Member) -> FileFacts | Listing | None:
+def read_member(detail: Detail, member: Member) -> FileFacts | Document | None:
     if member.form is None and isinstance(member.content, Source):
-        return read_listing(member.location, member.content)
+        read = read_listing if is_listing(member.location.path) else read_python_file
+        return read(member.location, member.content)
     return read_facts(member, detail)
 
 
-def survey_of(walk: Walk, members: Sequence[FileFacts | Listing | None]) -> Survey:
+def survey_of(walk: Walk, members: Sequence[FileFacts | Document | None]) -> Survey:
     """`members` is what was read of each member of the walk."""
     listings = [member for member in members if isinstance(member, Listing)]
     listed_owners = Owners(listings, walk.other_names)
+    documents = [member for member in members if isinstance(member, Document)]
+    documents = [
+        document for document in documents if not _is_in_a_cache(document.location, walk.files_under)
+    ]
+    for document in documents:
+        if isinstance(document, ImportPaths) and (owner := listed_owners.of([document.location])):
+            for folder in outside_paths(document):
+                listed_owners.add_folder(folder, owner)
     survey = Survey(
         files=[],
         owners={},
         cached=set(),
         files_under=walk.files_under,
-        python_packages=[listing.packages[0] for listing in listings if listing.kind == "pip"],
+        documents=documents,
+        listed_owners=listed_owners,
+        other_names=walk.other_names,
         images=walk.images,
         dangling_links=walk.dangling_links,
     )
@@ -86,7 +121,7 @@ def survey_of(walk: Walk, members: Sequence[FileFacts | Listing | None]) -> Surv
         names_in_use = [name for name in names if not _is_in_a_cache(name, walk.files_under)]
         if not names_in_use:
             survey.cached.add(file.location)
-        owner = listed_owners.of(names_in_use)
+        owner = listed_owners.of(names_in_use, file.size)
         if owner:
             file = _with_ownership(file, owner)
         survey.files.append(file)
@@ -101,14 +136,31 @@ def survey_of_one(file: FileFacts) -> Survey:
         owners={file.location: _as_its_own_package(file, file.location)},
         cached=set(),
         files_under={str(file.location): {file.location.file}},
-        python_packages=[],
+        documents=[],
+        listed_owners=Owners([], {}),
+        other_names={},
         images={},
         dangling_links=[],
     )
 
 
+def outside_paths(document: ImportPaths) -> list[Location]:
+    """Where a document's paths lead, but for those that stay in its own folder."""
+    is_on_disk = len(document.location.parts) == 1
+    site = normalized(document.location.beside(os.path.dirname(document.location.path)))
+    root = _root_above(document.location.path) if is_on_disk else None
+    locations = []
+    for path in document.paths:
+        if root and os.path.isabs(path):
+            path = root + path
+        location = normalized(site.beside(os.path.join(site.path, path)))
+        if not f"{location.path}{os.sep}".startswith(f"{site.path}{os.sep}"):
+            locations.append(location)
+    return locations
+
+
 def uses_cuda(file: FileFacts) -> bool:
-    if file.has_code or file.compiler or MATHS_BITCODE in file.opens:
+    if file.has_code or file.compiler or file.loads_modules or MATHS_BITCODE in file.opens:
         return True
     libraries = map(nvidia_library_named, (*file.links, *file.opens))
     return any(library and library.use != "tool" for library in libraries)

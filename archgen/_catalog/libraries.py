@@ -53,6 +53,13 @@ def nvidia_library_named(path: str) -> NvidiaLibrary | None:
     return None
 
 
+def is_nvidia_kernel(name: str) -> bool:
+    """Whether a kernel's name starts with that of one of NVIDIA's libraries, as `ncclKernel_Sum` does."""
+    first_word = re.match("[a-z]*", name)
+    library = nvidia_library_named(f"lib{first_word[0]}.so") if first_word else None
+    return library is not None and library.use in ("common", "compiles")
+
+
 def is_nvidia_package(name: str, library: NvidiaLibrary) -> bool:
     """Whether NVIDIA publishes the library under this name: on PyPI, in conda or as a Debian package."""
     family = library.stem.partition("_")[0].lower()

@@ -76,9 +76,11 @@ def detail_for(fleet: Fleet, options: CheckOptions) -> Detail:
     if options.as_planned:
         return Detail(toolkits=Toolkits.OF_ALL_UNITS, needs_names=_always, cubins=Cubins.ALL, kernels=True)
     has_drivers = any(map(driver_is_known, fleet.gpus))
+    # Excuses tell a file's own units by their kernels' names.
+    names_own_units = options.strictness is not Strictness.STRICT
     return Detail(
         toolkits=Toolkits.OF_OWN_UNITS if has_drivers else Toolkits.SAMPLED,
-        needs_names=_always if options.ignore else partial(_may_be_reported, fleet.gpus),
+        needs_names=_always if options.ignore else partial(_needs_names, fleet.gpus, names_own_units),
         cubins=Cubins.NONE if options.strictness is Strictness.OTHERS_CODE else Cubins.SMALLEST,
     )
 
@@ -224,8 +226,8 @@ def _always(binary: Binary, group: UnitGroup) -> bool:
     return True
 
 
-def _may_be_reported(gpus: Sequence[Gpu], binary: Binary, group: UnitGroup) -> bool:
-    if group.role is Role.LINK or may_draw_a_caution(group):
+def _needs_names(gpus: Sequence[Gpu], names_own_units: bool, binary: Binary, group: UnitGroup) -> bool:
+    if (names_own_units and not binary.nvidia) or group.role is Role.LINK or may_draw_a_caution(group):
         return True
     return any(load(group.images, gpu).outcome not in NATIVE for gpu in gpus)
 

@@ -20,6 +20,7 @@ class FileVerdict(NamedTuple):
     """What one GPU makes of one file."""
 
     file: FileFacts
+    gpu: Gpu
     loads: dict[UnitGroup, Load]
     links_at_load: bool
     findings: tuple[Finding, ...]
@@ -61,7 +62,9 @@ def judge_file(file: FileFacts, row: Gpu, gpu: Gpu | None = None) -> FileVerdict
     if findings or file.has_code:
         findings += _of_mixed_toolkits(file, row, gpu)
     findings += (Finding.of_unread(file, unread, row) for unread in file.unread[:_MOST_UNREAD])
-    return FileVerdict(file=file, loads=loads, links_at_load=loaded.links_at_load, findings=tuple(findings))
+    return FileVerdict(
+        file=file, gpu=row, loads=loads, links_at_load=loaded.links_at_load, findings=tuple(findings)
+    )
 
 
 def floor_of(finding: Finding) -> Floor | None:

@@ -16,19 +16,27 @@ class InstalledLibraries:
         self._survey = survey
         self._majors: dict[tuple[Location | None, NvidiaLibrary], set[int]] = {}
         for file in survey.files:
+            if file.location in survey.cached or "/stubs/" in file.location.path:
+                continue  # a stub serves only the linker
             if versioned := _versioned(file.own_name or base_name(file.location.path)):
                 library, major = versioned
                 self._majors.setdefault((survey.image_of(file.location), library), set()).add(major)
 
     def missing_for(self, file: FileFacts) -> list[InstallLibrary]:
-        """Each library that the file needs, and of which only other major versions are installed."""
+        """Each library that the file needs, and of which only other major versions are installed.
+
+        An image has nothing of its host's, so there a linked library also counts if no version is installed.
+        """
+        image = self._survey.image_of(file.location)
+        linked = {library for library, _ in filter(None, map(_versioned, file.links))}
         wanted: dict[NvidiaLibrary, set[int]] = {}
         for library, major in filter(None, map(_versioned, (*file.links, *file.opens))):
             wanted.setdefault(library, set()).add(major)
         missing = []
         for library, majors in wanted.items():
-            installed = self._majors.get((self._survey.image_of(file.location), library), set())
-            if installed and installed.isdisjoint(majors):
+            installed = self._majors.get((image, library), set())
+            is_expected_here = bool(installed) or (image is not None and library in linked)
+            if is_expected_here and installed.isdisjoint(majors):
                 missing.append(InstallLibrary(library.product, max(majors), tuple(sorted(installed))))
         return missing
 

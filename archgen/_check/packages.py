@@ -11,8 +11,9 @@ from archgen._check.compat_drivers import CompatDrivers
 from archgen._check.excuses import Context, with_excuses
 from archgen._check.files import FileVerdict, judge_file
 from archgen._check.installed_libraries import InstalledLibraries
+from archgen._check.variants import own_groups
 from archgen._model.code import OLD_DRIVER, Cause, Outcome
-from archgen._model.facts import FileFacts, FileKind, Owner, UnitFacts
+from archgen._model.facts import FileFacts, FileKind, Owner, UnitFacts, UnitGroup
 from archgen._model.findings import Excuse, Excused, Finding, Strictness
 from archgen._model.fleet import Gpu
 from archgen._model.location import Location
@@ -71,17 +72,19 @@ class PackageVerdict(NamedTuple):
         if any(finding.group is None or finding.cause is Cause.CUDA_TOO_NEW for finding in findings):
             return True  # nothing starts without the runtime or on too old a driver
         whole_files = self.whole_files(findings)
-        affected_units: dict[Location, int] = {}
+        affected_shares: dict[UnitGroup | None, float] = {}
         for finding in findings:
-            affected_units[finding.location] = affected_units.get(finding.location, 0) + len(finding.units)
+            share = len(finding.units) / len(finding.group.units) if finding.group else 1
+            affected_shares[finding.group] = affected_shares.get(finding.group, 0) + share
         affected_bytes = all_bytes = 0.0
         for verdict in self.verdicts:
             file = verdict.file
             if not verdict.findings and (verdict.unused or not verdict.native_outcomes):
                 continue
-            share = affected_units.get(file.location, 0) / max(file.unit_count, 1)
-            affected_bytes += file.code_bytes if file.location in whole_files else file.code_bytes * share
-            all_bytes += file.code_bytes
+            for group in own_groups(file, file.groups) or file.groups:
+                share = 1 if file.location in whole_files else affected_shares.get(group, 0)
+                affected_bytes += share * sum(group.image_bytes)
+                all_bytes += sum(group.image_bytes)
         return affected_bytes >= _NEARLY_ALL * all_bytes
 
     def whole_files(self, findings: Sequence[Finding]) -> frozenset[Location]:

@@ -4,13 +4,16 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from archgen._catalog.drivers import floor_order, highest
+from archgen._catalog.libraries import base_name
 from archgen._check.files import floor_of
 from archgen._check.packages import Judge, PackageVerdict
 from archgen._check.rebuilds import newer_drivers, rebuild_step, serving_releases
 from archgen._model.code import CURED_BY_COMPILING, OLD_DRIVER, Cause, Outcome, Role
+from archgen._model.facts import FileKind
 from archgen._model.findings import Finding, Strictness
 from archgen._model.fleet import Gpu, Policy
 from archgen._model.steps import (
+    AcceptIfGated,
     Advice,
     BuildFromSource,
     InstallBuildFor,
@@ -20,6 +23,7 @@ from archgen._model.steps import (
     Repair,
     Step,
 )
+from archgen._model.versions import Capability
 from archgen._plan.from_ptx import releases_that_compile
 
 _FIXED_REMEDIES: dict[Cause, Remedy] = {
@@ -28,6 +32,7 @@ _FIXED_REMEDIES: dict[Cause, Remedy] = {
     Cause.UNLINKED_LTO: (Advice.CHECK_THE_LINKED_FILE,),
     Cause.EMPTIED: (Advice.REINSTALL_UNPRUNED,),
 }
+_FIRST_GATED = Capability(9, 0)  # below this, a library's lowest target is mostly just where support ends
 _CURED_BY_A_DRIVER = (*OLD_DRIVER, Cause.MIXED_TOOLKITS)
 
 
@@ -150,6 +155,22 @@ def _build_for_an_older_cuda(findings: Sequence[Finding]) -> list[Step]:
     return [InstallBuildFor(max(older))] if older else []
 
 
+def _acceptance_if_gated(package: PackageVerdict, findings: Sequence[Finding]) -> list[Step]:
+    """Python code often loads a library of kernels for recent GPUs by its path, and only on such a GPU."""
+    files = {finding.location: finding.file for finding in findings}
+    capabilities = [finding.group.lowest_capability for finding in findings if finding.group]
+    lowest = min(filter(None, capabilities), default=None)
+    if lowest is None or lowest < _FIRST_GATED or lowest <= package.gpu.capability:
+        return []
+    linked_names = {name for file in package.files if file.location not in files for name in file.links}
+    are_loaded_by_path = all(
+        file.kind is FileKind.LIBRARY and file.own_name not in linked_names for file in files.values()
+    )
+    if not are_loaded_by_path or package.whole_files(findings) != files.keys():
+        return []
+    return [AcceptIfGated(tuple(base_name(location.path) for location in files), lowest)]
+
+
 def _other_releases(package: PackageVerdict, findings: Sequence[Finding]) -> list[Step]:
     gpu = package.gpu
     groups = [finding.group for finding in findings if finding.group]
@@ -163,7 +184,7 @@ def _other_releases(package: PackageVerdict, findings: Sequence[Finding]) -> lis
         return [InstallRelease(gpu.capability, oldest_toolkit=serving[0])]
     if toolkit and toolkit.major > serving[-1].major:
         return [InstallRelease(gpu.capability, newest_toolkit=serving[-1])]
-    steps: list[Step] = [InstallRelease(gpu.capability)]
+    steps: list[Step] = [*_acceptance_if_gated(package, findings), InstallRelease(gpu.capability)]
     if package.owner.installer == "pip" and not any(finding.file.nvidia for finding in findings):
         lowest = [min(image.target.capability for image in group.images) for group in groups if group.images]
         is_below_a_source = any(gpu.capability < capability for capability in lowest)

@@ -1,10 +1,12 @@
 """The evidence within one file that some of its units are meant for other GPUs. docs/excuses.md lists it."""
 
 import re
+from collections.abc import Iterable
 from functools import cached_property
 
 from archgen._base.phrases import listed
 from archgen._catalog.architectures import architectures
+from archgen._catalog.libraries import is_nvidia_kernel
 from archgen._check.files import FileVerdict
 from archgen._model.code import (
     CURED_BY_COMPILING,
@@ -19,7 +21,7 @@ from archgen._model.code import (
     Role,
     targets_of,
 )
-from archgen._model.facts import NvidiaLibrary, UnitFacts, UnitGroup
+from archgen._model.facts import FileFacts, NvidiaLibrary, UnitFacts, UnitGroup
 from archgen._model.findings import Excuse, ExcuseKind, Finding
 
 # Two or three digits: CUB names its namespace after __CUDA_ARCH__, as in CUB_300001_SM_800, in any object.
@@ -31,6 +33,7 @@ class Variants:
     """For one file on one GPU. The file's *common code* is the units with cubins for the most generations."""
 
     def __init__(self, verdict: FileVerdict) -> None:
+        self._gpu = verdict.gpu
         self._file = verdict.file
         self._loads = verdict.loads
 
@@ -53,10 +56,8 @@ class Variants:
         if is_specific(group):
             evidence = f"it has only {listed(group.cubins)}, and the file's common code serves this GPU"
             return Excuse(ExcuseKind.SPECIFIC_TARGETS, evidence)
-        # PTX counts as cubins do, so that a repair for a newer GPU changes nothing here.
-        loadable = [image.target for image in group.images if image.target.kind in (Kind.CUBIN, Kind.PTX)]
-        lowest = min((target.capability for target in loadable), default=None)
-        if lowest and lowest > finding.gpu.capability:
+        if self._is_for_newer_gpus(group) and not self._is_mostly_for_newer_gpus:
+            lowest = group.lowest_capability
             evidence = f"it is built for {lowest} and up, and the file's common code serves this GPU"
             return Excuse(ExcuseKind.NEWER_GPUS, evidence)
         return None
@@ -86,6 +87,20 @@ class Variants:
             for group, load in self._loads.items()
         )
 
+    def _is_for_newer_gpus(self, group: UnitGroup) -> bool:
+        return group.lowest_capability is not None and group.lowest_capability > self._gpu.capability
+
+    @cached_property
+    def _is_mostly_for_newer_gpus(self) -> bool:
+        """If so, the file is not meant for this GPU, and what loads is likely to be a dependency's code."""
+        newer_units = served_units = 0
+        for group in own_groups(self._file, self._loads):
+            if self._loads[group].image:
+                served_units += len(group.units)
+            elif self._is_for_newer_gpus(group) and not is_specific(group):
+                newer_units += len(group.units)
+        return newer_units > served_units
+
     def _of_a_unit_outside_the_sections(self, finding: Finding, group: UnitGroup) -> Excuse | None:
         if not self.has_cubin:
             return None
@@ -108,7 +123,9 @@ class Variants:
             return Excuse(ExcuseKind.COMPILED_BY_DESIGN, f"{identified}, which compiles at run time")
         if group not in self._best_common_code:
             return Excuse(ExcuseKind.NVIDIA_VARIANT, f"{identified}, which chooses its units at run time")
-        if library.use == "optional" and finding.cause is not Cause.CUDA_TOO_NEW:
+        # A library that was pruned for other GPUs may well have served this one before.
+        was_pruned = any(not other.images for other in self._loads)
+        if library.use == "optional" and finding.cause is not Cause.CUDA_TOO_NEW and not was_pruned:
             return Excuse(ExcuseKind.NVIDIA_ON_REQUEST, f"{identified}, which is used only on request")
         return None
 
@@ -125,6 +142,16 @@ class Variants:
         ranks = {group: _rank(self._loads[group]) for group in groups if group.has_code}
         best = min(ranks.values(), default=0)
         return {group for group, rank in ranks.items() if rank == best}
+
+
+def own_groups(file: FileFacts, groups: Iterable[UnitGroup]) -> list[UnitGroup]:
+    """The groups with code, without those that came from NVIDIA's static libraries, such as NCCL's."""
+    return [group for group in groups if group.has_code and (file.nvidia or not _has_nvidias_kernels(group))]
+
+
+def _has_nvidias_kernels(group: UnitGroup) -> bool:
+    kernels = [kernel for unit in group.units for kernel in unit.kernels]
+    return bool(kernels) and all(map(is_nvidia_kernel, kernels))
 
 
 def is_specific(group: UnitGroup) -> bool:

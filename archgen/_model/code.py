@@ -126,6 +126,8 @@ class Cause(str, Enum):
     COMPILER_LACKS_GPU = "compiler-lacks-gpu"
     IMAGE_REFUSES_DRIVER = "image-refuses-driver"
     NO_WHEEL = "no-wheel"
+    MISSING_FILE = "missing-file"
+    OVERWRITTEN = "overwritten"
 
     def __str__(self) -> str:
         return self.value

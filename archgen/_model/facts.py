@@ -56,6 +56,12 @@ class UnitGroup:
         return targets_of(self.images, Kind.CUBIN)
 
     @property
+    def lowest_capability(self) -> Capability | None:
+        """PTX counts as cubins do, so that a repair for a newer GPU does not change this."""
+        loadable = [image.target for image in self.images if image.target.kind in (Kind.CUBIN, Kind.PTX)]
+        return min((target.capability for target in loadable), default=None)
+
+    @property
     def toolkit(self) -> Release | None:
         """Two releases can share a PTX version, so a cubin is the better witness."""
         for image in self.images:
@@ -112,10 +118,12 @@ class FileFacts(NamedTuple):
     kind: FileKind = FileKind.UNKNOWN
     groups: tuple[UnitGroup, ...] = ()
     unread: tuple[Unread, ...] = ()
+    size: int = 0
     cpu: str | None = None
     own_name: str = ""  # by which other files link it
     links: tuple[str, ...] = ()
     opens: tuple[str, ...] = ()  # CUDA libraries that its strings name, which it may open at run time
+    calls: tuple[str, ...] = ()  # those functions of the driver and NVRTC that show how it gets its code
     nvidia: NvidiaLibrary | None = None
     nvidia_evidence: str = ""  # what shows that it is that library, beyond its name
     compiler: RuntimeCompiler | None = None
@@ -125,6 +133,11 @@ class FileFacts(NamedTuple):
     @property
     def has_code(self) -> bool:
         return any(group.has_code and not group.is_ignored for group in self.groups)
+
+    @property
+    def loads_modules(self) -> bool:
+        """Whether it hands code to the driver by itself."""
+        return any(call.startswith("cu") for call in self.calls)
 
     @property
     def unit_count(self) -> int:

@@ -1,6 +1,7 @@
 """The results of `check`, `audit`, `inspect`, `prune` and `repair`, before any of them is worded."""
 
 from collections.abc import Mapping
+from enum import Enum
 from typing import NamedTuple
 
 from archgen._model.answer import Answer, combined
@@ -68,11 +69,23 @@ class PackageCause(NamedTuple):
         return worst(finding.outcome for finding in self.findings)
 
 
+class DeviceCode(str, Enum):
+    """What there was to judge in a package. The values are in JSON, so they never change."""
+
+    JUDGED = "judged"
+    AT_RUN_TIME = "compiled-at-run-time"  # it uses the driver or a compiler, and shows no device code
+    NONE = "none"
+
+    def __str__(self) -> str:
+        return self.value
+
+
 class AuditedPackage(NamedTuple):
     package: Package
     outcome: Outcome
     causes: tuple[PackageCause, ...] = ()
     accepted: tuple[Finding, ...] = ()
+    device_code: DeviceCode = DeviceCode.JUDGED
 
     @property
     def answer(self) -> Answer:
@@ -104,6 +117,7 @@ class AuditResult(NamedTuple):
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
     not_read: tuple[NotRead, ...]
+    without_cuda: tuple[Package, ...]  # the Python packages that were read, and have nothing to do with CUDA
 
     @property
     def answer(self) -> Answer:

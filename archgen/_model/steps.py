@@ -36,6 +36,10 @@ class Advice(Enum):
     USE_AN_OLDER_BASE_IMAGE = auto()
     CHECK_THE_ENVIRONMENT = auto()
     AUDIT_A_BUILT_WHEEL = auto()
+    REINSTALL_THE_PACKAGE = auto()
+    KEEP_ONE_PACKAGE = auto()
+    INSTALL_A_CUDA_BUILD = auto()
+    RESTORE_THE_SOURCE_FOLDER = auto()
 
     # For a file that was not read
     GET_THE_FILE_AGAIN = auto()
@@ -129,6 +133,20 @@ class BuildFromSource(NamedTuple):
     widen: bool
 
 
+class AcceptIfGated(NamedTuple):
+    """The files cannot show whether a package loads these libraries only on the GPUs that they are for."""
+
+    libraries: tuple[str, ...]
+    lowest: Capability
+
+
+class NamePtxas(NamedTuple):
+    """Set the environment variable by which a package takes another ptxas than its own."""
+
+    variable: str
+    releases: tuple[Release, ...]
+
+
 class UseOtherCpu(NamedTuple):
     built_for: str
     needed: str
@@ -152,6 +170,8 @@ Step = (
     | InstallBuildFor
     | InstallLibrary
     | BuildFromSource
+    | AcceptIfGated
+    | NamePtxas
     | UseOtherCpu
     | Unpack
 )

@@ -9,7 +9,7 @@ from archgen._model.answer import Answer, combined
 from archgen._model.code import Cause, Outcome, badness, worst
 from archgen._model.facts import Package
 from archgen._model.fleet import Gpu
-from archgen._model.results import AuditedPackage, AuditResult, PackageCause
+from archgen._model.results import AuditedPackage, AuditResult, DeviceCode, PackageCause
 from archgen._render.audit_reasons import reason_text
 from archgen._render.blocks import gpu_labels
 from archgen._render.remedies import remedy_text
@@ -49,6 +49,8 @@ class _Occurrence(NamedTuple):
 def audit_text(result: AuditResult, width: int) -> str:
     rows = [(*row_cells(row.gpu, row.least_driver), verdict(row.packages).text) for row in result.rows]
     parts = [table((*ROW_HEADER, "verdict"), rows, width), _grid_text(result, width)]
+    if unlisted := set(result.without_cuda) - grid(result).keys():
+        parts[-1] += f"\nNo CUDA code: {counted(len(unlisted), 'other package')}; --json lists them."
     causes = root_causes(result, "audit")
     parts += (paragraph(cause, width) for cause in causes[:_MOST_CAUSES])
     if len(causes) > _MOST_CAUSES:
@@ -83,10 +85,20 @@ def verdict(packages: Sequence[AuditedPackage]) -> Cell:
     if outcome is Outcome.UNKNOWN:
         return Cell(outcome, ok, "unknown")
     if outcome not in (Outcome.JIT, Outcome.FAILS):
-        return Cell(outcome, ok, "ok")
+        return Cell(outcome, ok, _passing_text(packages))
     causes = [cause for package in packages for cause in package.causes if cause.outcome is outcome]
     text = outcome.value if any(cause.whole for cause in causes) else f"{outcome} in part"
     return Cell(outcome, ok, f"{text} (allowed)" if ok else text)
+
+
+def _passing_text(packages: Sequence[AuditedPackage]) -> str:
+    """Only device code that was judged, and needed no acceptance, is "ok"."""
+    if any(package.accepted for package in packages):
+        return "accepted"
+    kinds = {package.device_code for package in packages}
+    if DeviceCode.JUDGED in kinds:
+        return "ok"
+    return "compiles at run time" if DeviceCode.AT_RUN_TIME in kinds else "no CUDA code"
 
 
 def grid(result: AuditResult) -> dict[Package, list[Cell | None]]:

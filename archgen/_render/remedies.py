@@ -4,6 +4,7 @@ from archgen._base.phrases import listed
 from archgen._catalog.toolkits import releases
 from archgen._model.fleet import Gpu
 from archgen._model.steps import (
+    AcceptIfGated,
     Advice,
     BuildFromSource,
     InstallBuildFor,
@@ -11,6 +12,7 @@ from archgen._model.steps import (
     InstallLibrary,
     InstallRelease,
     LeaveGpusOut,
+    NamePtxas,
     Rebuild,
     RebuildAsPlanned,
     RebuildWithToolkit,
@@ -72,6 +74,12 @@ _ADVICE = {
         "check its name and version; if it comes only as source, build it under `archgen build` and audit"
         " the wheel, or accept it if it has no CUDA code"
     ),
+    Advice.REINSTALL_THE_PACKAGE: (
+        "install the package again, with --force-reinstall; if the file was removed on purpose, accept this"
+    ),
+    Advice.KEEP_ONE_PACKAGE: "uninstall both packages, and then install only the one for the GPU",
+    Advice.INSTALL_A_CUDA_BUILD: "check the name, and install the package's CUDA build",
+    Advice.RESTORE_THE_SOURCE_FOLDER: "audit where that folder is, or install the package from a wheel",
     Advice.GET_THE_FILE_AGAIN: "build or download it again",
     Advice.UPGRADE_ARCHGEN: "try a newer archgen",
     Advice.EXTRACT_FROM_THE_ARCHIVE: "take it out with `ar x`, and check it by itself",
@@ -127,10 +135,20 @@ def _step_text(step: Step, verb: str) -> str:
         case InstallBuildFor(cuda_major):
             return f"install a CUDA {cuda_major} build"
         case InstallLibrary(product, major, installed_majors):
+            if not installed_majors:
+                return f"install version {major} of {product} too"
             installed = listed(installed_majors)
             return f"install version {major} of {product} too, or a build of the package for {installed}"
         case BuildFromSource(package, widen):
             return f"build {package} from source under `archgen build{' --widen' if widen else ''}`"
+        case AcceptIfGated(libraries, lowest):
+            are = "is" if len(libraries) == 1 else "are"
+            return (
+                f"{listed(libraries, 4)} {are} for {lowest} and up: if the package loads that code only on"
+                " such GPUs, accept this with `archgen audit --accept-current FILE`"
+            )
+        case NamePtxas(variable, toolkits):
+            return f"set {variable} to a ptxas of {_spans(toolkits)}"
         case UseOtherCpu(built_for, needed):
             text = f"use a build for {needed} on these hosts"
             return (

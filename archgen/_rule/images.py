@@ -17,7 +17,6 @@ from archgen._model.code import Cause, Image, Kind, Load, Outcome, Target
 from archgen._model.fleet import Gpu
 from archgen._model.versions import Capability
 
-
 _SPECIFICITY = {"": 0, "f": 1, "a": 2}
 
 

@@ -67,4 +67,4 @@ def test_packages_share_a_paragraph_only_if_the_same_rows_are_meant(cli, tmp_pat
     assert "The same goes for" not in cli(*command).out
     assert "fix: `archgen repair` cures this" in cli(*command, "--markdown", "-").out
     cli(*command, "--accept-current", "accepted.yaml")
-    assert "were accepted, and count as ok: a, b." in cli(*command, "--accept", "accepted.yaml").out
+    assert "were accepted: a, b." in cli(*command, "--accept", "accepted.yaml").out

@@ -19,8 +19,7 @@ from archgen._binary.archives.zip_writer import copy_zip, verify_zip
 from archgen._binary.archives.zips import Archive
 from archgen._binary.facts import Detail, facts_of
 from archgen._binary.formats.source import DamageError, FileSource, Joined, Source
-from archgen._binary.listings import Listing
-from archgen._binary.survey import read_member, survey_of, walk_with_listings
+from archgen._binary.survey import Document, read_member, survey_of, walk_with_listings
 from archgen._binary.units.editable import why_not_editable
 from archgen._binary.units.reader import Binary, is_thin_archive, read
 from archgen._binary.units.toolkits import Toolkits
@@ -122,7 +121,7 @@ class EditSession:
                 progress(number, len(by_file))
         return written
 
-    def _read(self, member: Member) -> FileFacts | Listing | None:
+    def _read(self, member: Member) -> FileFacts | Document | None:
         location = member.location
         if member.form is None and isinstance(member.content, Source):
             return read_member(self._detail, member)
