@@ -68,8 +68,16 @@ class Document:
         self._count_values(node, len(members))
         return [member for member in members if not is_blank(member)]
 
-    def fields(self, node: Node, what: str, known: Collection[str] | None, depth: int = 0) -> dict[str, Node]:
-        """The values of a mapping that are not blank, by key, with `<<` merges applied.
+    def fields(self, node: Node, what: str, known: Collection[str] | None) -> dict[str, Node]:
+        """Like `all_fields`, without the values that are blank."""
+        return {
+            key: value for key, value in self.all_fields(node, what, known).items() if not is_blank(value)
+        }
+
+    def all_fields(
+        self, node: Node, what: str, known: Collection[str] | None, depth: int = 0
+    ) -> dict[str, Node]:
+        """The values of a mapping by key, with `<<` merges applied.
 
         A key must be one of `known`, but may be in any case. If `known` is None, every key is taken as it is
         written.
@@ -93,13 +101,15 @@ class Document:
             line_of_key[key.lower()] = key_node.start_mark.line + 1
             if key == "<<":
                 for parent in reversed(self.items(value)):
-                    merged |= self.fields(parent, "a merge", known, depth + 1)
+                    for name, inherited in self.all_fields(parent, "a merge", known, depth + 1).items():
+                        if name not in merged or not is_blank(inherited):
+                            merged[name] = inherited
             elif known is None or key in known:
                 written[key] = value
             else:
                 hint = f"{did_you_mean(key, known)}the keys here are {', '.join(known)}"
                 raise self.error(key_node, f"unknown key '{shortened(key)}' in {what}", hint)
-        return {key: value for key, value in (merged | written).items() if not is_blank(value)}
+        return merged | written
 
     def _count_values(self, node: Node, values: int) -> None:
         self._values_left -= values

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from archgen._base.errors import ArchgenError
 from archgen._base.phrases import counted
 from archgen._check.accepted import Accepted, load_accepted
-from archgen._check.accepted.entries import AcceptedEntry
 from archgen._cli import options as shared
 from archgen._cli.console import complain, deliver, say
 from archgen._model.results import AuditResult, CheckResult
@@ -37,7 +36,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("accepting findings, and reports (for a report, - is stdout)")
     helps = {
         "accept": "let the findings in this file pass",
-        "accept-current": "write today's findings to such a file, and let them pass",
+        "accept-current": "add today's findings to such a file, and let them pass",
         **{option: f"also write {kind.name}{kind.purpose}" for option, kind in _REPORTS.items()},
     }
     for option, text in helps.items():
@@ -57,7 +56,7 @@ def prepare(options: Namespace, *inputs: str | None) -> Accepted:
         return Accepted() if options.accept is None else load_accepted(options.accept)
     if options.accept not in (None, options.accept_current):
         raise ArchgenError("--accept and --accept-current name different files", hint="give one of them")
-    # Entries that still apply are kept with their reasons, and a file of any other kind is refused.
+    # The file's entries count in this run too, and a file of any other kind is refused.
     return load_accepted(options.accept_current) if os.path.isfile(options.accept_current) else Accepted()
 
 
@@ -88,13 +87,28 @@ def explain(options: Namespace, result: AuditResult | CheckResult, *, on_stderr:
             say(f"\n{text}")
 
 
-def accept_current(path: str, accepted: Accepted, new: list[AcceptedEntry]) -> None:
+def accept_current(options: Namespace, accepted: Accepted, result: AuditResult | CheckResult) -> None:
+    """Add entries for the result's findings to the file, and remove those that it shows to be cured."""
+    from archgen._check.accepted.cured import RunScope, cured_in_audit, cured_in_check
+    from archgen._check.accepted.current import entries_for_audit, entries_for_check
+    from archgen._check.accepted.updating import EntryCounts, update
     from archgen._check.accepted.writing import accepted_text
 
-    kept = accepted.used()
-    deliver(accepted_text([*kept, *new]), path)
-    dropped = len(accepted.entries) - len(kept)
-    complain(f"{path}: {counted(len(new), 'finding')} newly accepted, {len(kept)} kept, {dropped} dropped")
+    scope = RunScope(some_capabilities=options.only is not None, one_cpu=options.cpu is not None)
+    if isinstance(result, CheckResult):
+        new = entries_for_check(result)
+        cured = cured_in_check(accepted, result, scope._replace(as_planned=options.as_planned))
+    else:
+        new = entries_for_audit(result)
+        cured = cured_in_audit(accepted, result, scope)
+    path = options.accept_current
+    if path == "-":
+        deliver(accepted_text(new), path)
+        counts = EntryCounts(added=len(new))
+    else:
+        counts = update(path, cured, new)
+    added = counted(counts.added, "finding")
+    complain(f"{path}: {added} newly accepted, {counts.kept} kept, {counts.dropped} dropped")
 
 
 def _output_paths(options: Namespace) -> list[str]:

@@ -21,6 +21,16 @@ class Problem(NamedTuple):
     identity: str = ""  # a name for the unit that survives a rebuild
 
 
+class AcceptedProblem(NamedTuple):
+    """What one GPU does not load natively of one file, and an accepted-findings file lets pass."""
+
+    file: str
+    units: tuple[str, ...]  # empty if it is about the file as a whole
+    outcome: Outcome  # as it would be without the entry
+    code: str
+    reason: str  # as the entry gives it
+
+
 class GpuReport(NamedTuple):
     name: str
     capability: Capability
@@ -29,6 +39,7 @@ class GpuReport(NamedTuple):
     ok: bool
     problems: tuple[Problem, ...]
     answer: Answer
+    accepted: tuple[AcceptedProblem, ...] = ()
 
     def __bool__(self) -> bool:
         return self.ok
@@ -59,6 +70,7 @@ class PackageReport(NamedTuple):
     whole: bool = False  # the cause stops or slows all of it, and not only some libraries or kernels
     files: tuple[str, ...] = ()
     answer: Answer = Answer.YES
+    accepted: tuple[AcceptedProblem, ...] = ()  # of the whole package, and so the same for each cause
 
 
 class GpuAudit(NamedTuple):

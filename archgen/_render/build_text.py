@@ -28,7 +28,7 @@ _NO_KERNELS = "What was compiled holds no kernel and no device data, so there is
 _PASSING_OUTCOMES = {
     Outcome.EXACT: "all that was compiled loads without JIT",
     Outcome.COMPATIBLE: "all that was compiled loads without JIT, some from code for a lower minor version",
-    Outcome.PARTIAL: "loads without JIT, apart from what was accepted",
+    Outcome.PARTIAL: "passes only with what was accepted",
 }
 
 

@@ -13,7 +13,7 @@ _SCREENFUL = 45  # lines of findings
 _PASSES = {
     Outcome.EXACT: "loads without JIT",
     Outcome.COMPATIBLE: "loads without JIT, from code for a lower minor version",
-    Outcome.PARTIAL: "loads without JIT, apart from what is excused or accepted",
+    Outcome.PARTIAL: "loads without JIT, apart from what is excused",
 }
 
 
@@ -33,6 +33,19 @@ def check_text(result: CheckResult, verb: str = "check") -> str:
 
 
 def summary(row: CheckedRow) -> str:
+    if not row.accepted:
+        return _summary_of_findings(row)
+    units = {(finding.location, unit.number) for finding in row.accepted for unit in finding.units}
+    files = {finding.location for finding in row.accepted}
+    accepted = f"accepted findings in {counted(len(files), 'file')}"
+    if all(finding.units for finding in row.accepted):
+        accepted = counted(len(units), "accepted unit")
+    if row.findings:
+        return f"{_summary_of_findings(row)}, not counting {accepted}"
+    return f"passes only with {accepted}" + (", and what is excused" if row.excused else "")
+
+
+def _summary_of_findings(row: CheckedRow) -> str:
     if row.outcome in _PASSES:
         off_plan = {
             (finding.location, unit.number)

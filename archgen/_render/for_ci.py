@@ -12,6 +12,7 @@ from archgen._model.facts import Package
 from archgen._model.findings import Finding
 from archgen._model.fleet import Gpu
 from archgen._model.results import AuditResult, CheckResult
+from archgen._render.accepted_text import PASSES_AS_ACCEPTED, accepted_in_audit, accepted_in_check, reasons
 from archgen._render.audit_reasons import reason_text
 from archgen._render.audit_text import grid, root_causes, row_names
 from archgen._render.blocks import Block, blocks, gpu_labels
@@ -28,7 +29,9 @@ class Case(NamedTuple):
     gpu: str
     outcome: Outcome
     passes: bool
+    text: str  # for its cell of a table
     explanation: Sequence[str] = ()
+    accepted: Sequence[Finding] = ()
 
 
 class CiReport(NamedTuple):
@@ -52,22 +55,39 @@ def check_for_ci(result: CheckResult) -> CiReport:
     }
     for key, findings in failing.items():
         outcomes[key] = worst(finding.outcome for finding in findings)
+    accepted: dict[tuple[str, Gpu], list[Finding]] = {}
+    for row in result.rows:
+        for finding in row.accepted:
+            key = (str(finding.location), row.gpu)
+            accepted.setdefault(key, []).append(finding)
+            outcomes.setdefault(key, Outcome.PARTIAL)
 
     cases = []
     for (path, gpu), outcome in outcomes.items():
         its_blocks = blocks(failing.get((path, gpu), ()), labels)
         lines = [line for block in its_blocks for line in (block.headline, *_points(block))]
-        cases.append(
-            Case(subject=path, gpu=labels[gpu], outcome=outcome, passes=not lines, explanation=lines)
+        case = Case(
+            subject=path,
+            gpu=labels[gpu],
+            outcome=outcome,
+            passes=not lines,
+            text="accepted" if (path, gpu) in accepted and not lines else outcome.value,
+            explanation=lines,
+            accepted=accepted.get((path, gpu), ()),
         )
+        cases.append(case)
     paragraphs = [(block.headline, _points(block)) for block in blocks(result.findings, labels)]
+    if accepted:
+        paragraphs.append(("Accepted", accepted_in_check(result)))
     return CiReport("archgen check", result.answer is Answer.YES, cases, paragraphs)
 
 
 def audit_for_ci(result: AuditResult) -> CiReport:
     explanations: dict[tuple[Package, Gpu], list[str]] = {}
+    accepted: dict[tuple[Package, Gpu], list[Finding]] = {}
     for row in result.rows:
         for audited in row.packages:
+            accepted.setdefault((audited.package, row.gpu), []).extend(audited.accepted)
             lines = explanations.setdefault((audited.package, row.gpu), [])
             for cause in audited.causes:
                 if cause.answer is not Answer.YES:
@@ -78,14 +98,23 @@ def audit_for_ci(result: AuditResult) -> CiReport:
     for package, cells in grid(result).items():
         for gpu, cell in zip(names, cells, strict=True):
             if cell:
-                cases.append(
-                    Case(str(package), names[gpu], cell.outcome, cell.ok, explanations[package, gpu])
+                case = Case(
+                    subject=str(package),
+                    gpu=names[gpu],
+                    outcome=cell.outcome,
+                    passes=cell.ok,
+                    text=cell.text,
+                    explanation=explanations[package, gpu],
+                    accepted=accepted[package, gpu],
                 )
+                cases.append(case)
 
     paragraphs: list[tuple[str, Sequence[str]]] = []
     for root in root_causes(result, "audit"):
         fixes = [f"fix: {remedy}" for remedy in root.remedies]
         paragraphs.append((f"{root.sentence} [{root.code}]", [f"on: {root.rows}", *fixes]))
+    if accepted_lines := accepted_in_audit(result):
+        paragraphs.append(("Accepted", accepted_lines))
     if result.notes:
         paragraphs.append(("Notes", result.notes))
     return CiReport("archgen audit", result.answer is Answer.YES, cases, paragraphs)
@@ -102,11 +131,14 @@ def junit_text(report: CiReport) -> str:
             "tests": str(len(cases)),
             "failures": str(tags.count("failure")),
             "errors": str(tags.count("error")),
+            "skipped": str(tags.count("skipped")),
         }
         suite = ElementTree.SubElement(root, "testsuite", {"name": gpu, **counts})
         for case, tag in zip(cases, tags, strict=True):
             element = ElementTree.SubElement(suite, "testcase", classname=gpu, name=one_line(case.subject))
-            if tag:
+            if tag == "skipped":
+                ElementTree.SubElement(element, tag, message=reasons(case.accepted))
+            elif tag:
                 lines = list(map(one_line, case.explanation))
                 detail = ElementTree.SubElement(
                     element, tag, type=case.outcome.value, message="".join(lines[:1])
@@ -119,11 +151,11 @@ def junit_text(report: CiReport) -> str:
 def markdown_text(report: CiReport) -> str:
     gpus = list(dict.fromkeys(case.gpu for case in report.cases))
     cells_by_subject: dict[str, dict[str, str]] = {}
-    for case in sorted(report.cases, key=lambda case: case.passes):
-        text = f"{case.outcome}" if case.passes else f"**{case.outcome}**"
+    for case in sorted(report.cases, key=lambda case: (case.passes, not case.accepted)):
+        text = case.text if case.passes else f"**{case.text}**"
         cells_by_subject.setdefault(case.subject, {})[case.gpu] = text
     lines = [
-        f"## {report.title}: {'passes on every GPU' if report.ok else 'does not pass'}",
+        f"## {report.title}: {_headline(report)}",
         "",
         f"| | {' | '.join(map(_escaped, gpus))} |",
         "|---" * (len(gpus) + 1) + "|",
@@ -131,10 +163,18 @@ def markdown_text(report: CiReport) -> str:
     for subject, cells in list(cells_by_subject.items())[:_MOST_ROWS]:
         lines.append(f"| {_escaped(subject)} | {' | '.join(cells.get(gpu, '-') for gpu in gpus)} |")
     for heading, points in report.paragraphs[:_MOST_ROWS]:
-        lines += ["", f"### {_escaped(heading)}", "", *(f"- {_escaped(point)}" for point in points)]
-    if max(len(cells_by_subject), len(report.paragraphs)) > _MOST_ROWS:
+        lines += ["", f"### {_escaped(heading)}", ""]
+        lines += (f"- {_escaped(point)}" for point in points[:_MOST_ROWS])
+    point_counts = [len(points) for _, points in report.paragraphs]
+    if max(len(cells_by_subject), len(report.paragraphs), *point_counts) > _MOST_ROWS:
         lines += ["", f"Only the first {_MOST_ROWS} rows and findings are shown; `--json` has them all."]
     return "\n".join(lines) + "\n"
+
+
+def _headline(report: CiReport) -> str:
+    if not report.ok:
+        return "does not pass"
+    return PASSES_AS_ACCEPTED if any(case.accepted for case in report.cases) else "passes on every GPU"
 
 
 def _points(block: Block) -> list[str]:
@@ -143,7 +183,7 @@ def _points(block: Block) -> list[str]:
 
 def _junit_tag(case: Case) -> str | None:
     if case.passes:
-        return None
+        return "skipped" if case.accepted else None
     return "error" if case.outcome is Outcome.UNKNOWN else "failure"
 
 

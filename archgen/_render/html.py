@@ -4,8 +4,11 @@ from collections import Counter
 from typing import NamedTuple
 
 from archgen._base.phrases import printable, size_text
+from archgen._model.answer import Answer
 from archgen._model.code import Target, badness, worst
+from archgen._model.fleet import Gpu
 from archgen._model.results import AuditResult, CheckedFile, CheckResult
+from archgen._render.accepted_text import PASSES_AS_ACCEPTED, accepted_in_audit, accepted_in_check
 from archgen._render.audit_text import grid, root_causes, row_cells, row_names, verdict
 from archgen._render.blocks import blocks, gpu_labels
 from archgen._render.check_text import summary
@@ -40,8 +43,12 @@ def check_page(result: CheckResult, fleet_source: str) -> str:
         )
         for target in sorted(stored)
     ]
+    accepted = accepted_in_check(result)
     page = shipped(
         "report.html",
+        banner=_banner(result.answer, "Passes on every GPU", has_accepted=bool(accepted)),
+        accepted=accepted,
+        accepted_cells=_accepted_cells(result),
         check=result,
         fleet=fleet_source,
         gpus=[(row.gpu, row, summary(row)) for row in result.rows],
@@ -56,8 +63,11 @@ def check_page(result: CheckResult, fleet_source: str) -> str:
 
 
 def audit_page(result: AuditResult, fleet_source: str) -> str:
+    accepted = accepted_in_audit(result)
     page = shipped(
         "audit.html",
+        banner=_banner(result.answer, "Runs on every GPU", has_accepted=bool(accepted)),
+        accepted=accepted,
         audit=result,
         fleet=fleet_source,
         rows=[(row_cells(row.gpu, row.least_driver), verdict(row.packages)) for row in result.rows],
@@ -66,6 +76,24 @@ def audit_page(result: AuditResult, fleet_source: str) -> str:
         causes=root_causes(result, "audit"),
     )
     return printable(page)
+
+
+def _banner(answer: Answer, if_all_is_well: str, *, has_accepted: bool) -> tuple[str, str]:
+    """The style and the text of a page's headline."""
+    if answer is Answer.UNKNOWN:
+        return "unknown", "Could not tell"
+    if answer is Answer.NO:
+        return "fails", "Does not pass on every GPU"
+    if has_accepted:
+        return "accepted", PASSES_AS_ACCEPTED.capitalize()
+    return "exact", if_all_is_well
+
+
+def _accepted_cells(result: CheckResult) -> set[tuple[str, Gpu]]:
+    """The files that pass on a GPU, and have an accepted finding there."""
+    accepted = {(str(finding.location), row.gpu) for row in result.rows for finding in row.accepted}
+    failing = [finding for finding in result.findings if not finding.passes(result.policy)]
+    return accepted - {(str(finding.location), finding.gpu) for finding in failing}
 
 
 def _worst_first(file: CheckedFile) -> int:

@@ -1,12 +1,12 @@
 """Results as the reports of the Python interface, with every reason and remedy in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from archgen._model.answer import Answer
 from archgen._model.facts import UnitFacts
 from archgen._model.findings import Finding
 from archgen._model.fleet import Gpu
-from archgen._model.reports import Audit, GpuAudit, GpuReport, PackageReport, Problem, Report
+from archgen._model.reports import AcceptedProblem, Audit, GpuAudit, GpuReport, PackageReport, Problem, Report
 from archgen._model.results import AuditedPackage, AuditedRow, AuditResult, CheckedRow, CheckResult
 from archgen._render.audit_reasons import reason_text
 from archgen._render.remedies import remedy_text
@@ -33,6 +33,7 @@ def gpu_report(row: CheckedRow, verb: str) -> GpuReport:
         ok=row.answer is Answer.YES,
         problems=tuple(problem for finding in row.findings for problem in _problems(finding, verb)),
         answer=row.answer,
+        accepted=accepted_problems(row.accepted),
     )
 
 
@@ -61,6 +62,21 @@ def gpu_audit(row: AuditedRow, verb: str) -> GpuAudit:
     )
 
 
+def accepted_problems(findings: Iterable[Finding]) -> tuple[AcceptedProblem, ...]:
+    """One for each file, cause and reason."""
+    unit_names: dict[AcceptedProblem, list[str]] = {}
+    for finding in findings:
+        problem = AcceptedProblem(
+            file=str(finding.location),
+            units=(),
+            outcome=finding.outcome,
+            code=finding.cause.value,
+            reason=finding.accepted_because,
+        )
+        unit_names.setdefault(problem, []).extend(unit.name for unit in finding.units if unit.name)
+    return tuple(problem._replace(units=tuple(names)) for problem, names in unit_names.items())
+
+
 def driver_text(gpu: Gpu) -> str | None:
     return str(gpu.driver) if gpu.driver else None
 
@@ -85,8 +101,9 @@ def _problems(finding: Finding, verb: str) -> Iterator[Problem]:
 
 def _package_reports(audited: AuditedPackage, gpu: Gpu, verb: str) -> Iterator[PackageReport]:
     name, version = audited.package
+    accepted = accepted_problems(audited.accepted)
     if not audited.causes:
-        yield PackageReport(name=name, version=version, outcome=audited.outcome)
+        yield PackageReport(name=name, version=version, outcome=audited.outcome, accepted=accepted)
     for cause in audited.causes:
         yield PackageReport(
             name=name,
@@ -99,4 +116,5 @@ def _package_reports(audited: AuditedPackage, gpu: Gpu, verb: str) -> Iterator[P
             whole=cause.whole,
             files=tuple(dict.fromkeys(str(finding.location) for finding in cause.findings)),
             answer=cause.answer,
+            accepted=accepted,
         )

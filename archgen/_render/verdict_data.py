@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from archgen._model.answer import Answer
 from archgen._model.facts import Kernel
 from archgen._model.findings import Excused, NotRead
-from archgen._model.reports import GpuReport, PackageReport, Problem
-from archgen._model.results import AuditedRow, AuditResult, CheckResult, InspectedFile, Inspection
+from archgen._model.reports import AcceptedProblem, GpuReport, PackageReport, Problem
+from archgen._model.results import AuditedRow, AuditResult, CheckedRow, CheckResult, InspectedFile, Inspection
 from archgen._render.data import VERSION, Data
 from archgen._render.remedies import step_texts
 from archgen._render.reports import gpu_audit, gpu_report
@@ -15,10 +15,7 @@ from archgen._render.reports import gpu_audit, gpu_report
 def check_data(result: CheckResult) -> Data:
     return VERSION | {
         "ok": result.answer is Answer.YES,
-        "gpus": [
-            gpu_report_data(gpu_report(row, "check")) | {"excused": excused_data(row.excused)}
-            for row in result.rows
-        ],
+        "gpus": [checked_row_data(row, "check") for row in result.rows],
         "warnings": result.warnings,
         "ignored": result.ignored,
         "not_read": not_read_data(result.not_read),
@@ -49,6 +46,14 @@ def inspection_problems(inspection: Inspection) -> list[str]:
         "; ".join((f"{location}: {unread.fact}", *step_texts(unread.remedy, "inspect")))
         for location, unread in inspection.unread
     ]
+
+
+def checked_row_data(row: CheckedRow, verb: str) -> Data:
+    report = gpu_report(row, verb)
+    return gpu_report_data(report) | {
+        "excused": excused_data(row.excused),
+        "accepted": list(map(_accepted_data, report.accepted)),
+    }
 
 
 def gpu_report_data(report: GpuReport) -> Data:
@@ -95,6 +100,16 @@ def _problem_data(problem: Problem) -> Data:
     }
 
 
+def _accepted_data(problem: AcceptedProblem) -> Data:
+    return {
+        "file": problem.file,
+        "units": problem.units,
+        "outcome": problem.outcome,
+        "code": problem.code,
+        "reason": problem.reason,
+    }
+
+
 def _audited_row_data(row: AuditedRow) -> Data:
     report = gpu_audit(row, "audit")
     return {
@@ -121,6 +136,7 @@ def _package_data(report: PackageReport) -> Data:
         "ok": report.ok,
         "whole": report.whole,
         "files": report.files,
+        "accepted": list(map(_accepted_data, report.accepted)),
     }
 
 

@@ -1,8 +1,13 @@
-"""The accepted-findings file."""
+"""The accepted-findings file: what an entry covers, and how reports show that."""
+
+import re
+from xml.etree import ElementTree
 
 import pytest
 
+import archgen
 from archgen._check.accepted import load_accepted
+from archgen._check.accepted.entries import AcceptedEntry, Matcher
 from support import DATA, write
 from support.cuda import compile_object, link
 from support.fatbins import container
@@ -98,20 +103,18 @@ def entries(path):
 
 
 def test_format_1():
-    assert [tuple(each)[:-1] for each in entries(STORED)] == [
-        (
-            "frame",
-            ("liblinalg.so",),
-            (),
-            "no-image",
-            "fails",
-            "part",
-            ("Tesla T4",),
-            "",
-            "nothing on those nodes calls linear algebra",
+    assert entries(STORED) == [
+        AcceptedEntry(
+            package="frame",
+            files=("liblinalg.so",),
+            code="no-image",
+            outcome="fails",
+            extent="part",
+            gpus=("Tesla T4",),
+            reason="nothing on those nodes calls linear algebra",
         ),
-        ("", (), ("src/hopper.cu",), "", None, "", (), "9.0", ""),
-        ("", ("libold*",), ("a.cu", "ops::kernel"), "", "jit", "", ("8.6",), "", ""),
+        AcceptedEntry(units=("src/hopper.cu",), only="9.0"),
+        AcceptedEntry(files=("libold*",), units=("a.cu", "ops::kernel"), outcome="jit", gpus=("8.6",)),
     ]
 
 
@@ -130,9 +133,148 @@ def test_as_people_save_it(tmp_path, form):
         ("accept:\n- {file: a, gpus: []}", "empty list"),
         ("accept:\n- file: a\n  outcome: bad", "a:3: 'bad' is not an outcome"),
         ("accept:\n- file: a\n  only: 9.0a", "a:3: '9.0a' is not a range"),
+        ("accept:\n- file: a\n  drivers: [12.8]", "a:3: '12.8' is not a driver"),
         ("gpus: [T4]", "unknown key 'gpus'"),
     ],
 )
 def test_mistakes(cli, tmp_path, text, words):
     result = cli("check", write(tmp_path, {"a": text}), "--gpu", "T4", "--accept", "a")
     assert (result.code, words in result.err) == (2, True)
+
+
+def fleet_file(*rows):
+    return {
+        "fleet.yaml": "gpus:\n" + "".join(f"- {{name: {name}, driver: {driver}}}\n" for name, driver in rows)
+    }
+
+
+def first_release_packages():
+    """What the file that the first release wrote is about. The cubins are from CUDA 13."""
+    frame = {"frame/libmain.so": library(*["sm_75 sm_90"] * 2), "frame/liblinalg.so": library("sm_90")}
+    return installed("frame", "1", frame)
+
+
+@pytest.mark.parametrize(
+    ("verb", "row", "code"),
+    [
+        *((verb, ("T4", 580), 0) for verb in ("check", "audit")),
+        *((verb, ("H100", driver), 0) for verb in ("check", "audit") for driver in (535, 550)),
+        *((verb, ("H200", 535), 1) for verb in ("check", "audit")),
+        *((verb, ("RTX 2080", 580), 1) for verb in ("check", "audit")),
+    ],
+)
+def test_a_file_from_the_first_release_accepts_what_it_did(cli, tmp_path, verb, row, code):
+    """It was written for a T4 on 580 and an H100 on 535, and names no driver."""
+    write(tmp_path, fleet_file(row))
+    folder = write(tmp_path / "env", first_release_packages())
+    assert cli(verb, folder).code == 1
+    assert cli(verb, folder, "--accept", DATA / f"accepted-first-release-{verb}.yaml").code == code
+
+
+@pytest.mark.parametrize("verb", ["check", "audit"])
+def test_a_failure_is_accepted_only_on_the_drivers_that_had_it(cli, tmp_path, verb):
+    def code_on(*rows):
+        write(tmp_path, fleet_file(*rows))
+        return cli(verb, "env", *ACCEPT).code
+
+    write(tmp_path / "env", installed("p", "1", {"k.so": library("sm_80 sm_90")}))
+    rows = [("H100", 535), ("H200", 535), ("A100", "550.90.07"), ("H100", 580)]
+    write(tmp_path, fleet_file(*rows))
+    cli(verb, "env", "--accept-current", "accepted.yaml")
+    assert {entry.drivers: len(entry.gpus) for entry in entries("accepted.yaml")} == {
+        ("535",): 2,
+        ("550.90.07",): 1,
+    }
+    assert (code_on(*rows), code_on(("H100", "535.183.01"))) == (0, 0)
+    for row in (("H100", 550), ("H100", "550.90.07"), ("A100", 535), ("A100", "550.54.15"), ("A100", 550)):
+        assert code_on(*rows, row) == 1, row
+
+
+def test_a_driver_that_cannot_run_its_gpu_is_accepted_by_name(cli, tmp_path):
+    write(tmp_path / "env", installed("p", "1", {"k.so": library("sm_100")}))
+    cli("audit", "env", "--gpu=B200", "--driver=535", "--accept-current", "accepted.yaml")
+    assert {(entry.code, entry.drivers) for entry in entries("accepted.yaml")} == {
+        ("driver-lacks-gpu", ("535",)),
+        ("cuda-too-new", ("535",)),
+    }
+
+
+BLANK_KEYS = ("package", "file", "units", "source", "code", "outcome", "extent", "gpus", "drivers", "only")
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        *((f"{key}:{blank}", f"'{key}' is blank") for key in BLANK_KEYS for blank in ("", ' " "')),
+        ("gpu: null", "'gpu' is blank"),
+        ("<<: {gpus: }", "'gpus' is blank"),
+        ('only: "8.0,9.0"', "no capability is in the range '8.0,9.0'"),
+        ('only: ">9.0,<8"', "no capability is in the range"),
+    ],
+)
+def test_a_slip_accepts_nothing(cli, tmp_path, line, words):
+    first = "file: k.so" if line.startswith("code") else "code: no-image"
+    write(tmp_path, {"k.so": container("sm_80"), "accepted.yaml": f"accept:\n- {first}\n  {line}\n"})
+    result = cli("check", "k.so", "--gpu", "H100", *ACCEPT)
+    assert (result.code, f"accepted.yaml:3: {words}" in result.err) == (1, True)
+
+
+@pytest.mark.parametrize("line", ["reason:", 'only: ">=20.0"', "files:", "gpus: H100"])
+def test_what_is_no_slip(cli, tmp_path, line):
+    write(tmp_path, {"k.so": container("sm_80"), "accepted.yaml": f"accept:\n- file: k.so\n  {line}\n"})
+    assert cli("check", "k.so", "--gpu", "H100", "--driver=580", *ACCEPT)[::2] == (0, "")
+
+
+@pytest.mark.parametrize("verb", ["check", "audit"])
+def test_every_report_says_accepted(cli, tmp_path, verb):
+    write(tmp_path / "env", first_release_packages())
+    write(tmp_path, fleet_file(("T4", 580), ("H100", 580)))
+    write(tmp_path, {"accepted.yaml": "accept: [{file: liblinalg.so, reason: <not> called}]"})
+    result = cli(verb, "env", *ACCEPT, "--html=page.html", "--junit=tests.xml", "--markdown=summary.md")
+    assert result.code == 0
+    assert ["accepted" in line for line in result.out.splitlines() if line.startswith(("T4", "H100"))] == [
+        True,
+        False,
+    ]
+
+    markdown, page = (tmp_path / "summary.md").read_text(), (tmp_path / "page.html").read_text()
+    assert "every GPU" not in markdown + page
+    assert markdown.startswith(f"## archgen {verb}: passes only with accepted findings")
+    assert (markdown.count("| accepted |"), r"[no-image\]: \<not\> called" in markdown) == (1, True)
+    assert (page.count('<td class="accepted">accepted<'), "&lt;not&gt; called" in page) == (1, True)
+
+    suites = ElementTree.parse(tmp_path / "tests.xml").getroot()
+    assert [(suite.get("skipped"), suite.get("failures")) for suite in suites] == [("1", "0"), ("0", "0")]
+    assert suites.find("*/*/skipped").get("message") == "accepted [no-image]: <not> called"
+
+    data = cli(verb, "env", *ACCEPT, "--json").json
+    on_t4, on_h100 = (gpu if verb == "check" else gpu["packages"][0] for gpu in data["gpus"])
+    (accepted,) = on_t4["accepted"]
+    assert (data["ok"], on_t4["ok"], on_h100["accepted"], len(accepted.pop("units"))) == (True, True, [], 1)
+    assert accepted == {
+        "file": "env/frame/liblinalg.so",
+        "outcome": "fails",
+        "code": "no-image",
+        "reason": "<not> called",
+    }
+    report = archgen.check("env", archgen.fleet("T4"), accept="accepted.yaml")
+    assert [problem.reason for problem in report.gpus[0].accepted] == ["<not> called"]
+
+
+def test_a_file_that_also_fails_is_not_shown_as_accepted(cli, tmp_path):
+    write(tmp_path, {"k.so": library("sm_80", "compute_80"), "accepted.yaml": "accept: [{code: no-image}]"})
+    result = cli("check", "k.so", "--gpu=H100", *ACCEPT, "--html=page.html", "--junit=tests.xml")
+    assert (result.code, "at start-up, not counting 1 accepted unit" in result.out) == (1, True)
+    assert [element.tag for element in ElementTree.parse(tmp_path / "tests.xml").find("*/*")] == ["failure"]
+    assert not re.search('class="[a-z ]*accepted', (tmp_path / "page.html").read_text())
+
+
+@pytest.mark.parametrize("entry", ["{{file: k{0}.so}}", "{{file: 'k{0}.*', package: '*'}}"])
+def test_a_finding_is_held_against_few_entries(cli, tmp_path, monkeypatch, entry):
+    count = 200
+    write(tmp_path / "libs", {f"k{number}.so": container("sm_80") for number in range(count)})
+    write(tmp_path, {"accepted.yaml": f"accept: [{', '.join(map(entry.format, range(count)))}]"})
+    asked = []
+    covers = Matcher.covers_all_but_units
+    monkeypatch.setattr(Matcher, "covers_all_but_units", lambda *args: asked.append(1) or covers(*args))
+    assert (cli("check", "libs", "--gpu=H100", *ACCEPT).code, len(asked)) == (0, count)

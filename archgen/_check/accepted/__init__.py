@@ -1,6 +1,6 @@
 """Accepted findings: what an entry covers, and the file that stores them. docs/accept.md has the format."""
 
-from archgen._check.accepted.entries import Accepted
+from archgen._check.accepted.matching import Accepted
 
 __all__ = ["Accepted", "load_accepted"]
 

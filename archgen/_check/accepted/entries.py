@@ -1,21 +1,23 @@
-"""Findings that someone has looked at and lets pass."""
+"""An entry of an accepted-findings file, and what it covers."""
 
-import logging
-import re
-from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from archgen._base.phrases import listed
 from archgen._catalog.gpus import find
 from archgen._catalog.libraries import base_name, lasting_name
-from archgen._model.code import Cause, Outcome, badness
-from archgen._model.facts import UnitFacts
-from archgen._model.findings import Finding
+from archgen._check.accepted.patterns import Patterns
+from archgen._model.code import OLD_DRIVER, Cause, Outcome, badness
 from archgen._model.fleet import Gpu, in_range
-from archgen._model.versions import capability_in
+from archgen._model.versions import capability_in, parse_driver
 
-_log = logging.getLogger(__name__)
+UNSTATED_DRIVER = "unstated"  # in `drivers`, for a row that gives only its `cuda_compat`
+CAUSED_BY_THE_DRIVER = (
+    *OLD_DRIVER,
+    Cause.MIXED_TOOLKITS,
+    Cause.UNKNOWN_DRIVER,
+    Cause.DRIVER_LACKS_GPU,
+    Cause.IMAGE_REFUSES_DRIVER,
+)
 
 
 class Subject(NamedTuple):
@@ -39,108 +41,74 @@ class AcceptedEntry(NamedTuple):
     outcome: Outcome | None = None  # the worst that is accepted
     extent: str = ""  # "part": only while the rest of the package works
     gpus: tuple[str, ...] = ()
+    drivers: tuple[str, ...] = ()  # branches or versions
     only: str = ""  # the capabilities that the code is meant for: findings on other GPUs are accepted
     reason: str = ""
-    place: str = ""
+    slip: str = ""  # a mistake that would make the entry too wide, so that it matches nothing
+    place: str = ""  # the file and line of the entry, or of its slip
 
     @property
     def subject(self) -> str:
         return listed(filter(None, (self.package, *self.files, *self.units, self.code)), 3)
 
-    def covers_all_but_units(self, subject: Subject) -> bool:
-        if self.code not in ("", subject.cause) or (subject.whole and self.extent == "part"):
+    def is_for(self, gpu: Gpu) -> bool:
+        if self.only and in_range(self.only)(gpu.capability):
             return False
-        return (
-            self._covers_outcome(subject.outcome)
-            and self._covers_package(subject.package)
-            and self._covers_file(subject.path)
-            and self._covers_gpu(subject.gpu)
-        )
+        if self.drivers and not any(has_driver(gpu, driver) for driver in self.drivers):
+            return False
+        return not self.gpus or any(is_gpu(name, gpu) for name in self.gpus)
 
-    def covers_unit(self, identity: str) -> bool:
-        if not self.units or _matches(self.units, identity):
-            return True
-        # People write a source with its folder, which a binary does not record.
-        sources = [base_name(unit) for unit in self.units if unit.endswith(".cu") and "*" not in unit]
-        return base_name(identity) in sources
-
-    def _covers_outcome(self, outcome: Outcome) -> bool:
+    def covers_outcome(self, outcome: Outcome) -> bool:
         """What could not be read is accepted only by an entry that says so."""
         if Outcome.UNKNOWN in (outcome, self.outcome):
             return outcome is self.outcome or (self.outcome is None and bool(self.code))
         return self.outcome is None or badness(outcome) <= badness(self.outcome)
 
-    def _covers_package(self, package: str) -> bool:
-        from packaging.utils import canonicalize_name
 
-        return not self.package or _matches([canonicalize_name(self.package)], canonicalize_name(package))
+class Matcher:
+    """An entry, made ready to be asked about many findings."""
 
-    def _covers_file(self, path: str) -> bool:
-        return not self.files or _matches(self.files, lasting_name(path.rstrip("/")), base_name(path), path)
+    def __init__(self, entry: AcceptedEntry) -> None:
+        self.entry = entry
+        self.packages = Patterns(package_names(entry.package) if entry.package else ())
+        self.files = Patterns(entry.files)
+        self.units = Patterns(entry.units)
+        # People write a source with its folder, which a binary does not record.
+        self.sources = {base_name(unit) for unit in entry.units if unit.endswith(".cu") and "*" not in unit}
 
-    def _covers_gpu(self, gpu: Gpu) -> bool:
-        if self.only and in_range(self.only)(gpu.capability):
+    def covers_all_but_units(self, subject: Subject) -> bool:
+        entry = self.entry
+        if entry.code not in ("", subject.cause) or (subject.whole and entry.extent == "part"):
             return False
-        return not self.gpus or any(_is_gpu(name, gpu) for name in self.gpus)
+        return (
+            entry.covers_outcome(subject.outcome)
+            and self.covers_package(subject.package)
+            and self.covers_file(subject.path)
+            and entry.is_for(subject.gpu)
+        )
+
+    def covers_package(self, package: str) -> bool:
+        return not self.entry.package or self.packages.match(package_names(package))
+
+    def covers_file(self, path: str) -> bool:
+        return not self.entry.files or self.files.match(file_names(path))
+
+    def covers_unit(self, identity: str) -> bool:
+        return not self.entry.units or self.units.match([identity]) or base_name(identity) in self.sources
 
 
-class Accepted:
-    """The entries of one file. It remembers which of them were of use."""
+def package_names(package: str) -> tuple[str, ...]:
+    """The names by which an entry can speak of a package."""
+    if not package:
+        return ("",)
+    from packaging.utils import canonicalize_name
 
-    def __init__(self, entries: Iterable[AcceptedEntry] = ()) -> None:
-        self.entries = tuple(entries)
-        self._used: set[AcceptedEntry] = set()
+    return (canonicalize_name(package),)
 
-    def split(
-        self, findings: Iterable[Finding], package: str = "", whole: bool = False
-    ) -> tuple[list[Finding], list[Finding]]:
-        """What is left of the findings, and what of them is accepted."""
-        kept: list[Finding] = []
-        accepted: list[Finding] = []
-        for finding in findings:
-            subject = Subject(
-                finding.gpu, finding.cause, finding.outcome, str(finding.location), package, whole
-            )
-            entries = self._entries_for(subject)
-            if not entries:
-                kept.append(finding)
-            elif not finding.units:
-                side = accepted if self._covers(entries, subject, "") else kept
-                side.append(finding)
-            else:
-                units: dict[bool, list[UnitFacts]] = {False: [], True: []}
-                for unit in finding.units:
-                    units[self._covers(entries, subject, unit.identity)].append(unit)
-                if units[False]:
-                    kept.append(finding._replace(units=tuple(units[False])))
-                if units[True]:
-                    accepted.append(finding._replace(units=tuple(units[True])))
-        return kept, accepted
 
-    def covers(self, subject: Subject, identity: str) -> bool:
-        return self._covers(self._entries_for(subject), subject, identity)
-
-    def used(self) -> list[AcceptedEntry]:
-        return [entry for entry in self.entries if entry in self._used]
-
-    def stale(self) -> list[str]:
-        return [
-            f"{entry.place}: the entry for {entry.subject} matches no finding; remove it if that is cured"
-            for entry in self.entries
-            if entry not in self._used
-        ]
-
-    def _entries_for(self, subject: Subject) -> list[AcceptedEntry]:
-        return [entry for entry in self.entries if entry.covers_all_but_units(subject)]
-
-    def _covers(self, entries: Sequence[AcceptedEntry], subject: Subject, identity: str) -> bool:
-        covering = [entry for entry in entries if entry.covers_unit(identity)]
-        for entry in covering:
-            _log.info(
-                "%s on %s: %s accepted by %s", subject.path, subject.gpu, identity or "it is", entry.place
-            )
-        self._used.update(covering)
-        return bool(covering)
+def file_names(path: str) -> tuple[str, ...]:
+    """The names by which an entry can speak of a file."""
+    return lasting_name(path.rstrip("/")), base_name(path), path
 
 
 def catalogue_name(gpu: Gpu) -> str:
@@ -149,19 +117,15 @@ def catalogue_name(gpu: Gpu) -> str:
     return model.name if model and model.capability == gpu.capability else gpu.name
 
 
-def _matches(patterns: Iterable[str], *names: str) -> bool:
-    """Only `*` is special, as kernel and file names hold brackets."""
-    for pattern in patterns:
-        if pattern in names:
-            return True
-        if "*" in pattern:
-            escaped = re.sub(r"[?[]", r"[\g<0>]", pattern)
-            if any(fnmatchcase(name, escaped) for name in names):
-                return True
-    return False
-
-
-def _is_gpu(name: str, gpu: Gpu) -> bool:
+def is_gpu(name: str, gpu: Gpu) -> bool:
     if capability := capability_in(name):
         return capability == gpu.capability
     return name.lower() == gpu.name.lower() or catalogue_name(gpu._replace(name=name)) == catalogue_name(gpu)
+
+
+def has_driver(gpu: Gpu, driver: str) -> bool:
+    """A branch matches each of its versions. A version does not match a row that gives only a branch."""
+    if driver == UNSTATED_DRIVER or gpu.driver is None:
+        return driver == UNSTATED_DRIVER and gpu.driver is None
+    parts = parse_driver(driver).parts
+    return gpu.driver.parts[: len(parts)] == parts
