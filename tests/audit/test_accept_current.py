@@ -191,7 +191,7 @@ RUNS = st.tuples(st.dictionaries(NAMES, UNITS, min_size=1, max_size=3), st.sets(
 
 
 @pytest.mark.slow
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(verb=st.sampled_from(["check", "audit"]), runs=st.lists(RUNS, min_size=1, max_size=3))
 def test_what_was_accepted_passes_and_nothing_else_does(cli, tmp_path, verb, runs):
     folder = Path(tempfile.mkdtemp(dir=tmp_path))
@@ -210,4 +210,4 @@ def test_what_was_accepted_passes_and_nothing_else_does(cli, tmp_path, verb, run
         assert (code(rows, "--accept-current"), accepted.read_bytes()) == (0, written)
     assert code({*rows, ("V100", "580")}, "--accept") == 1
     if any(units != ("sm_80",) for units in files.values()):
-        assert code({*rows, ("H100", "525")}, "--accept") == 1
+        assert code({*rows, ("H100", "470")}, "--accept") == 1

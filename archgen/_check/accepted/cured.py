@@ -121,8 +121,8 @@ def _shows_a_cure(matcher: Matcher, all_judged: Sequence[_Judged]) -> bool:
 
 def _single_rows(entry: AcceptedEntry) -> Iterator[AcceptedEntry]:
     """The entry once for each GPU and driver that it names."""
-    gpus = [(name,) for name in entry.gpus] or [()]
-    drivers = [(driver,) for driver in entry.drivers] or [()]
+    gpus: list[tuple[str, ...]] = [(name,) for name in entry.gpus] or [()]
+    drivers: list[tuple[str, ...]] = [(driver,) for driver in entry.drivers] or [()]
     for one_gpu, one_driver in product(gpus, drivers):
         yield entry._replace(gpus=one_gpu, drivers=one_driver)
 

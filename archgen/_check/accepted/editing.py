@@ -70,7 +70,7 @@ class _Layout:
         return _Splice(offset, offset, lines.replace("\n", first_line_end[0] if first_line_end else "\n"))
 
     def spliced(self, splices: Iterable[_Splice]) -> "_Layout":
-        pieces = []
+        pieces: list[str] = []
         position = 0
         for start, end, text in sorted(splices):
             pieces += (self.text[position:start], text)
