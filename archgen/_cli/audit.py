@@ -77,9 +77,7 @@ def run(options: Namespace) -> Answer:
     reports.explain(options, result, on_stderr=options.json or reports.takes_stdout(options))
     reports.write(options, lambda: _page(result, fleet.source), lambda: audit_for_ci(result))
     if options.accept_current is not None:
-        from archgen._check.accepted.writing import entries_for_audit
-
-        reports.accept_current(options.accept_current, accepted, entries_for_audit(result))
+        reports.accept_current(options, accepted, result)
         return Answer.YES
     return result.answer
 

@@ -62,6 +62,7 @@ class Finding(NamedTuple):
     needs: Release | None = None  # the CUDA level that the driver falls short of
     excuse: Excuse | None = None
     remedy: Remedy = ()
+    accepted_because: str = ""  # the reason that the user gave, once an entry accepts it
 
     @classmethod
     def of_unread(cls, file: FileFacts, unread: Unread, gpu: Gpu) -> "Finding":

@@ -19,9 +19,8 @@ from archgen._render.audit_text import (
 )
 from archgen._render.data import VERSION, Data
 from archgen._render.remedies import step_texts
-from archgen._render.reports import gpu_report
 from archgen._render.table import table, wrapped
-from archgen._render.verdict_data import excused_data, gpu_report_data, not_read_data
+from archgen._render.verdict_data import checked_row_data, not_read_data
 
 _MOST_FILES = 15
 _MOST_REPAIRED_FILES = 5
@@ -163,8 +162,9 @@ def _repaired_row_data(row: AuditedRow) -> Data:
     """With a problem for each unit, as `check` gives."""
     causes = [cause for audited in row.packages for cause in audited.causes]
     findings = [finding._replace(remedy=cause.remedy) for cause in causes for finding in cause.findings]
-    checked = CheckedRow(gpu=row.gpu, answer=row.answer, outcome=row.outcome, findings=tuple(findings))
-    return gpu_report_data(gpu_report(checked, "repair")) | {"excused": excused_data(row.excused)}
+    accepted = tuple(finding for audited in row.packages for finding in audited.accepted)
+    checked = CheckedRow(row.gpu, row.answer, row.outcome, tuple(findings), accepted, row.excused)
+    return checked_row_data(checked, "repair")
 
 
 def _file_data(file: EditedFile) -> Data:

@@ -26,6 +26,7 @@ def audit_data(result: AuditResult) -> Data:
     return VERSION | {
         "ok": result.answer is Answer.YES,
         "notes": result.notes,
+        "without_cuda": [{"name": name, "version": version} for name, version in result.without_cuda],
         "gpus": [_audited_row_data(row) for row in result.rows],
         "warnings": result.warnings,
         "not_read": not_read_data(result.not_read),

@@ -185,8 +185,7 @@ def _warnings(
     if warning := _stale_objects_warning(stale_results, fleet, accepted):
         yield warning
     if any(call.results for call in calls):
-        for warning in accepted.stale():
-            yield f"{warning}, unless this run did not compile its source"
+        yield from accepted.stale(", unless this run did not compile its source")
         yield from unchecked_floors(fleet.gpus)
 
 

@@ -83,7 +83,7 @@ def test_json_keys(cli, tmp_path):
     assert keys(plan["gpus"][0]) == "name capability outcome image reason count driver"
     check = cli("check", CASES / "sass80.fatbin", "--gpu", "T4", "--json").json
     assert keys(check) == "version ok gpus warnings ignored not_read"
-    assert keys(check["gpus"][0]) == "name capability driver outcome ok problems excused"
+    assert keys(check["gpus"][0]) == "name capability driver outcome ok problems excused accepted"
     assert (
         keys(check["gpus"][0]["problems"][0])
         == "file unit outcome reason remedy targets kernels code identity"
@@ -105,7 +105,8 @@ def test_json_keys(cli, tmp_path):
     audit = cli("audit", "out", "--gpu", "T4", "--json").json
     assert keys(audit) == "version ok notes gpus warnings not_read"
     assert keys(audit["gpus"][0]) == "name capability outcome least_driver packages ok driver hosts excused"
-    assert keys(audit["gpus"][0]["packages"][0]) == "name version outcome code reason remedy ok whole files"
+    package_keys = "name version outcome code reason remedy ok whole files accepted"
+    assert keys(audit["gpus"][0]["packages"][0]) == package_keys
     (file,) = cli("inspect", "--kernels", "out", "--json").json["files"]
     assert keys(file["kernels"][0]) == "name symbol unit bytes stub_on"
     assert (
