@@ -14,6 +14,7 @@ from archgen._check.check import CheckOptions, check
 from archgen._cli import options as shared
 from archgen._cli.console import progress_bar, say, say_json
 from archgen._cli.exit_codes import Ending
+from archgen._cli.watching import traced_run
 from archgen._diagnose.doctor import Evidence, diagnose
 from archgen._diagnose.doctor.files import FileDiagnosis, diagnose_files
 from archgen._diagnose.doctor.log import diagnose_log
@@ -21,7 +22,6 @@ from archgen._fleet.sources import has_default_fleet
 from archgen._gpu.jit_cache import cache_settings
 from archgen._gpu.start_up import BrokenDriverError, time_start_up
 from archgen._gpu.trace import read_trace
-from archgen._gpu.watch import watch
 from archgen._model.answer import CommandFailure
 from archgen._model.evidence import Diagnosis
 from archgen._model.findings import Strictness
@@ -113,7 +113,7 @@ def _gather_evidence(options: Namespace) -> Evidence:
         except CannotTellError as error:
             evidence = evidence._replace(doubts=(f"the files were not judged: {error.fact}; {error.hint}",))
     if options.command:
-        evidence = evidence._replace(run=watch(options.command, sample=True))
+        evidence = evidence._replace(run=traced_run(options.command, sample=True))
     return evidence
 
 

@@ -6,8 +6,8 @@ from archgen._base.errors import ArchgenError
 from archgen._cli import options as shared
 from archgen._cli.console import say, say_json
 from archgen._cli.exit_codes import Ending
+from archgen._cli.watching import traced_run
 from archgen._diagnose.prove import prove
-from archgen._gpu.watch import watch
 from archgen._model.answer import CommandFailure
 from archgen._render.run_data import proof_data
 from archgen._render.run_text import proof_text
@@ -15,12 +15,16 @@ from archgen._render.run_text import proof_text
 EXAMPLES = """\
 examples:
   archgen prove -- python -m pytest tests/gpu
-  archgen prove --eager --ignore 'nopCudnn*' -- ./server --self-test"""
+  archgen prove --lenient -- python train.py --steps 10
+  archgen prove --eager --ignore 'legacy_*' -- ./server --self-test"""
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s [--eager] [--ignore GLOB] [--json] -- COMMAND..."
+    parser.usage = "%(prog)s [--eager] [--lenient] [--ignore GLOB] [--json] -- COMMAND..."
     parser.add_argument("--eager", action="store_true", help="also load the units that the run does not use")
+    parser.add_argument(
+        "--lenient", action="store_true", help="pass what is compiled by design; a missing cubin still fails"
+    )
     shared.add_ignore(parser, "kernels")
     shared.add_json(parser)
 
@@ -28,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> Ending:
     if not options.command:
         raise ArchgenError("no command was given", hint="put it after `--`: archgen prove -- python train.py")
-    proof = prove(watch(options.command, eager=options.eager), options.ignore)
+    proof = prove(traced_run(options.command, eager=options.eager), options.ignore, lenient=options.lenient)
     if options.json:
         say_json(proof_data(proof))
     else:

@@ -3,39 +3,51 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from archgen._base.phrases import counted, size_text
-from archgen._model.evidence import CompiledUnit, Proof, ProofVerdict, Run
+from archgen._base.phrases import counted, listed, size_text
+from archgen._model.evidence import CompiledUnit, Proof, ProofVerdict, Run, WhyCompiled
 from archgen._model.ptx import short_name
 
 NO_KERNEL = "(no kernel)"  # the name under which a unit without kernels is shown, and can be ignored
+COMPILER_NAMES = {"driver": "the driver", "nvrtc": "NVRTC", "ptxas": "ptxas", "nvcc": "nvcc"}
+
+_CHECK_THE_LINK = "`archgen check --local PATH` tells whether a device link lacks this GPU's target"
 
 
-def prove(run: Run, ignore: Sequence[str] = ()) -> Proof:
-    """Judge a run. `ignore` holds globs for the kernels that it is allowed to compile."""
-    ignored = tuple(unit for unit in run.compiled_units if _is_ignored(unit, ignore))
-    compiled = tuple(unit for unit in run.compiled_units if not _is_ignored(unit, ignore))
+def prove(run: Run, ignore: Sequence[str] = (), *, lenient: bool = False) -> Proof:
+    """Judge a run. It may compile the kernels that `ignore` matches and, if `lenient`, what is by design."""
+    ignored = []
+    excused = []
+    compiled = []
+    for unit in run.compiled_units:
+        if _is_ignored(unit, ignore):
+            ignored.append(unit)
+        elif unit.why is WhyCompiled.PROBE or (lenient and unit.why is WhyCompiled.BY_DESIGN):
+            excused.append(unit)
+        else:
+            compiled.append(unit)
+
+    remedy = ""
     if run.exit_code:
         verdict = ProofVerdict.FAILED
         reason, remedy = _explain_failure(run.exit_code)
     elif compiled:
         verdict = ProofVerdict.COMPILED
-        reason, remedy = _explain_compiled(compiled)
-    elif doubt := _explain_doubt(run):
+        reason = _explain_compiled(compiled)
+    elif doubt := _explain_doubt(run, lenient=lenient):
         verdict = ProofVerdict.UNKNOWN
         reason, remedy = doubt
     else:
         verdict = ProofVerdict.CLEAN
-        nothing = "nothing else" if ignored else "nothing"
-        reason = f"the GPU was used, and {nothing} was compiled"
-        remedy = ""
+        reason = _explain_clean(excused, has_ignored=bool(ignored))
     return Proof(
         verdict=verdict,
         reason=reason,
         remedy=remedy,
         exit_code=run.exit_code,
         seconds=run.seconds,
-        compiled=compiled,
-        ignored=ignored,
+        compiled=tuple(compiled),
+        ignored=tuple(ignored),
+        excused=tuple(excused),
     )
 
 
@@ -55,23 +67,25 @@ def _explain_failure(exit_code: int) -> tuple[str, str]:
     return f"the command {how}", "see its output above"
 
 
-def _explain_compiled(units: Sequence[CompiledUnit]) -> tuple[str, str]:
-    """The reason and the remedy for a run that compiled these units."""
-    size = size_text(sum(unit.bytes for unit in units))
-    amount = f"{counted(len(units), 'unit')} ({size} of cache)"
-    if all(unit.compiler == "nvrtc" for unit in units):
-        return (
-            f"the program compiled {amount} from source, through NVRTC",
-            "no build flag changes that; if it is by design, excuse the kernels with --ignore",
-        )
-    return (
-        f"this run compiled {amount}",
-        "rebuild with `archgen flags --local`; `archgen check --local PATH` names the files",
-    )
+def _explain_compiled(units: Sequence[CompiledUnit]) -> str:
+    reason = f"this run compiled {counted(len(units), 'unit')}"
+    if cache_bytes := sum(unit.bytes for unit in units):
+        reason += f" ({size_text(cache_bytes)} of cache)"
+    by_design = [unit for unit in units if unit.why is WhyCompiled.BY_DESIGN]
+    if len(by_design) == len(units):
+        return f"{reason} by design, through {listed(COMPILER_NAMES[unit.compiler] for unit in units)}"
+    return f"{reason}, {len(by_design):,} of them by design" if by_design else reason
 
 
-def _explain_doubt(run: Run) -> tuple[str, str] | None:
-    """The reason and the remedy if an empty cache proves nothing about this run, or else None."""
+def _explain_clean(excused: Sequence[CompiledUnit], *, has_ignored: bool) -> str:
+    if by_design := sum(unit.why is WhyCompiled.BY_DESIGN for unit in excused):
+        return f"the GPU was used, and no cubin was missing; the run compiled {counted(by_design, 'unit')} by design"
+    nothing = "nothing else" if excused or has_ignored else "nothing"
+    return f"the GPU was used, and {nothing} was compiled"
+
+
+def _explain_doubt(run: Run, *, lenient: bool) -> tuple[str, str] | None:
+    """The reason and the remedy if the evidence may lack something that counts, or else None."""
     if not run.had_context:
         remedy = (
             "check CUDA_VISIBLE_DEVICES, and that the command does not fall back on the CPU"
@@ -87,9 +101,16 @@ def _explain_doubt(run: Run) -> tuple[str, str] | None:
         )
     if run.left_running:
         return "a process outlived the command", "make the command wait for its children"
-    if run.loaded_compiler and not run.compiled_units:
+    if run.loaded_compiler and not any(unit.compiler == "driver" or unit.ptx for unit in run.compiled_units):
         return (
             "the driver loaded its compiler but cached nothing, as it does when it links -rdc code at load",
-            "`archgen check --local PATH` tells whether a device link lacks this GPU's target",
+            _CHECK_THE_LINK,
+        )
+    if run.linked_at_load:
+        return f"the driver may have linked -rdc code at load, in {listed(run.linked_at_load, 3)}", _CHECK_THE_LINK
+    if run.missed_a_ptxas and not lenient:
+        return (
+            "a ptxas ran, and ended before archgen saw whether it compiled anything",
+            "run it again when the machine is less busy; --lenient passes whatever ptxas compiles",
         )
     return None

@@ -1,5 +1,6 @@
 """The driver's JIT cache: what a private one holds after a run, and whether the user's own can work."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -7,10 +8,13 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from archgen._model import ptx
-from archgen._model.evidence import CacheSettings, CompiledUnit
+from archgen._model.evidence import CacheSettings, CompiledUnit, PtxKey, WhyCompiled
+from archgen._model.versions import Capability
 
 # An entry's key follows a short header. The driver's keys are PTX text; NVRTC's are LLVM bitcode.
 _BITCODE_KEY = re.compile(rb"HOST\d\d(?:sm|compute)_\w{2,5}?BC\xc0\xde")
+_PTX_KEY = re.compile(rb"HOST\d\dsm_(?P<major>\d{1,2})(?P<minor>\d)[af]?(?P<text>[^\0]*)")
+_PTX_MODULE = re.compile(rb"\.version[ \t]+\d+\.\d+\s[^\0]*\}")
 # A cubin has a section named .text.KERNEL for each of its kernels.
 _TEXT_SECTION = re.compile(rb"\0\.text\.([\w$]+)(?=\0)")
 
@@ -18,32 +22,66 @@ _TEXT_SECTION = re.compile(rb"\0\.text\.([\w$]+)(?=\0)")
 def compiled_units_in(folder: Path) -> tuple[CompiledUnit, ...]:
     """The units that the JIT cache in this folder holds, the largest first."""
     paths = [path for path in folder.rglob("*") if path.is_file() and path.name != "index"]
-    entries = [_parse_entry(path.read_bytes()) for path in paths]
-    # For one unit, NVRTC leaves an entry for each of its stages, and the driver leaves another if it is
-    # handed the PTX. Those entries name the same kernels, and are merged.
-    nvrtc_kernels = {entry.kernels for entry in entries if entry.compiler == "nvrtc"}
+    driver_units = []
+    # For one unit, NVRTC leaves an entry for each of its stages. Those name the same kernels, and are merged.
     stages_by_kernels: dict[tuple[str, ...], list[CompiledUnit]] = {}
+    kernels_by_digest: dict[str, tuple[str, ...]] = {}  # of the PTX that NVRTC wrote
+    for path in paths:
+        data = path.read_bytes()
+        entry = _parse_entry(data)
+        if entry.compiler == "driver":
+            driver_units.append(entry)
+            continue
+        stages_by_kernels.setdefault(entry.kernels, []).append(entry)
+        if digest := ptx_digest(data):
+            kernels_by_digest[digest] = entry.kernels
+
+    # The driver leaves another entry if it is handed NVRTC's PTX. Only the very same text shows that.
     units = []
-    for entry in entries:
-        if entry.compiler == "nvrtc" or (entry.kernels and entry.kernels in nvrtc_kernels):
-            stages_by_kernels.setdefault(entry.kernels, []).append(entry)
+    for entry in driver_units:
+        if entry.ptx and entry.ptx.digest in kernels_by_digest:
+            stages_by_kernels[kernels_by_digest[entry.ptx.digest]].append(entry)
         else:
             units.append(entry)
-    for kernels, stages in stages_by_kernels.items():
-        target = max(stage.target for stage in stages)  # a stage that names no target has ""
-        size = sum(stage.bytes for stage in stages)
-        units.append(CompiledUnit(compiler="nvrtc", target=target, kernels=kernels, bytes=size))
-    return tuple(sorted(units, key=lambda unit: (-unit.bytes, unit)))
+    units += map(_merged, stages_by_kernels.values())
+    return tuple(sorted(units, key=lambda unit: (-unit.bytes, unit.kernels, unit.target)))
+
+
+def ptx_digest(data: bytes) -> str:
+    """A digest of the first PTX module in the data, from `.version` to its last brace; "" if there is none."""
+    module = _PTX_MODULE.search(data)
+    return hashlib.sha256(module[0]).hexdigest() if module else ""
+
+
+def _merged(stages: list[CompiledUnit]) -> CompiledUnit:
+    return CompiledUnit(
+        compiler="nvrtc",
+        target=max(stage.target for stage in stages),  # a stage that names no target has ""
+        kernels=stages[0].kernels,
+        bytes=sum(stage.bytes for stage in stages),
+        ptx=next((stage.ptx for stage in stages if stage.ptx), None),
+        why=WhyCompiled.BY_DESIGN,
+    )
 
 
 def _parse_entry(data: bytes) -> CompiledUnit:
     kernels = ptx.kernels_of(data) or [name.decode() for name in _TEXT_SECTION.findall(data)]
+    is_nvrtcs = _BITCODE_KEY.search(data, 0, 256) is not None
     return CompiledUnit(
-        compiler="nvrtc" if _BITCODE_KEY.search(data, 0, 256) else "driver",
+        compiler="nvrtc" if is_nvrtcs else "driver",
         target=str(ptx.target_of(data) or ""),
         kernels=tuple(sorted(set(kernels))),
         bytes=len(data),
+        ptx=None if is_nvrtcs else _ptx_key(data),
     )
+
+
+def _ptx_key(entry: bytes) -> PtxKey | None:
+    key = _PTX_KEY.search(entry)
+    if key is None or not (digest := ptx_digest(key["text"])):
+        return None
+    capability = Capability(int(key["major"]), int(key["minor"]))
+    return PtxKey(digest=digest, size=len(key["text"]), compiled_for=capability)
 
 
 def cache_settings(environment: Mapping[str, str]) -> CacheSettings:

@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 
 from archgen._gpu import procfs
+from archgen._gpu.loader_logs import LoaderLogs
 
 # Only a process with a context maps this device. Loading libcuda does not, nor does cuInit.
 _CONTEXT_DEVICE = b"/dev/nvidia-uvm"
@@ -15,13 +16,15 @@ _CONTEXT_DEVICE = b"/dev/nvidia-uvm"
 class ProcessTree:
     """A command's process and its descendants, as far as `update` has found them."""
 
-    def __init__(self, root_pid: int, loader_logs: Path, cache: Path) -> None:
+    def __init__(self, root_pid: int, loader_logs: LoaderLogs, cache: Path) -> None:
         self._loader_logs = loader_logs
+        self._logs_seen = 0
         self._cache = os.fsencode(cache)
         self._seen_pids: set[int] = set()
         self._live: dict[int, psutil.Process] = {}
         self._cpu_seconds: dict[int, float] = {}
         self.pids_with_context: set[int] = set()
+        self.mapped_files: set[str] = set()  # the code of the processes with a context
         self.used_other_cache = False  # a process with a context moved or disabled the JIT cache
         self._add(root_pid)
 
@@ -31,15 +34,20 @@ class ProcessTree:
         The dynamic loader's logs name every new program at once, even a daemon. A fork that starts no new
         program is found only by searching all of the machine's processes, which is slow.
         """
-        for log_name in os.listdir(self._loader_logs):
-            self._add(int(log_name.rpartition(".")[2]))  # the loader ends a log's name with .PID
+        for logged in self._loader_logs.processes[self._logs_seen :]:
+            self._add(logged.pid)
+            self._logs_seen += 1
         if find_forks:
             self._live = {pid: process for pid, process in self._live.items() if _is_running(process)}
             for process in psutil.process_iter(["ppid"]):
                 if process.info["ppid"] in self._live:
                     self._add(process.pid)
+            for pid in self._live.keys() & self.pids_with_context:
+                self.mapped_files |= procfs.code_files(procfs.memory_map(pid))
         for pid in self._live.keys() - self.pids_with_context:
-            if _CONTEXT_DEVICE in procfs.memory_map(pid):
+            memory_map = procfs.memory_map(pid)
+            if _CONTEXT_DEVICE in memory_map:
+                self.mapped_files |= procfs.code_files(memory_map)
                 self.pids_with_context.add(pid)
                 if self._uses_other_cache(pid):
                     self.used_other_cache = True

@@ -1,4 +1,4 @@
-"""Read the memory map and the environment of another process from Linux's /proc."""
+"""Read the memory map, the arguments and the environment of another process from Linux's /proc."""
 
 import os
 import re
@@ -13,6 +13,8 @@ from archgen._binary.formats.source import DamageError, FileSource
 _LIBC = re.compile(
     rb"(?m)^(?P<address>[0-9a-f]+)-\S+ \S+ 0+ \S+ \d+ +(?P<path>/.*/libc(?:-[\d.]+)?\.so[\d.]*)$"
 )
+# A line of a memory map for code from a file.
+_MAPPED_CODE = re.compile(rb"(?m)^\S+ ..x. \S+ \S+ \d+ +(/.*)$")
 _POINTER = struct.Struct("Q")
 _MAX_SETTING_BYTES = 4096
 
@@ -20,6 +22,24 @@ _MAX_SETTING_BYTES = 4096
 def memory_map(pid: int) -> bytes:
     """The text of /proc/PID/maps, or nothing if it cannot be read."""
     return _read(pid, "maps")
+
+
+def code_files(memory_map_text: bytes) -> set[str]:
+    """The real paths of the program and the libraries in a memory map."""
+    return set(map(os.fsdecode, _MAPPED_CODE.findall(memory_map_text)))
+
+
+def arguments(pid: int) -> list[str]:
+    """A process's command line, or nothing if it has ended."""
+    return [os.fsdecode(argument) for argument in _read(pid, "cmdline").split(b"\0")[:-1]]
+
+
+def working_folder(pid: int) -> str:
+    """A process's working folder, or "" if it has ended."""
+    try:
+        return os.readlink(f"/proc/{pid}/cwd")
+    except OSError:
+        return ""
 
 
 def environment(pid: int) -> dict[bytes, bytes] | None:

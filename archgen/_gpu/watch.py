@@ -12,7 +12,9 @@ from pathlib import Path
 
 from archgen._base.errors import ArchgenError, CannotTellError
 from archgen._gpu import nvml
+from archgen._gpu.compilers import all_compiled_units, missed_a_ptxas
 from archgen._gpu.jit_cache import compiled_units_in
+from archgen._gpu.loader_logs import LoaderLog, LoaderLogs
 from archgen._gpu.processes import ProcessTree
 from archgen._model.evidence import Run, Sample
 
@@ -21,7 +23,8 @@ _SLOW_POLL_SECONDS = 0.025
 _SAMPLE_SECONDS = 0.1  # between two samples, and between two searches for forks
 _GRACE_SECONDS = 3.0  # how long the command's children get to finish after it has
 _LARGEST_CACHE_BYTES = 4 << 30  # the most that the driver allows
-_COMPILER_LIBRARY = b"libnvidia-ptxjitcompiler"
+_COMPILER_LIBRARY = "libnvidia-ptxjitcompiler"
+_DRIVER_LIBRARY = "libcuda.so"
 
 
 def watch(command: Sequence[str], *, eager: bool = False, sample: bool = False) -> Run:
@@ -36,12 +39,12 @@ def watch(command: Sequence[str], *, eager: bool = False, sample: bool = False) 
     with tempfile.TemporaryDirectory(prefix="archgen-", ignore_cleanup_errors=True) as folder:
         # The driver is left to create the cache's folder, so that its existence shows that it was used.
         cache = Path(folder, "cache").absolute()
-        loader_logs = Path(folder, "loader").absolute()
-        loader_logs.mkdir()
+        loader_logs = LoaderLogs(Path(folder, "loader").absolute())
         started = time.monotonic()
         child = _start(command, cache, loader_logs, eager=eager)
         processes = ProcessTree(child.pid, loader_logs, cache)
-        with signals_passed_to(child) as pause, ExitStack() as stack:
+        # The thread that follows the logs starts once the signals are blocked, so that it never gets one.
+        with signals_passed_to(child) as pause, loader_logs.followed(), ExitStack() as stack:
             meter = None
             if sample:
                 with suppress(CannotTellError):
@@ -50,29 +53,44 @@ def watch(command: Sequence[str], *, eager: bool = False, sample: bool = False) 
             ended = time.monotonic()
             while processes.any_running() and time.monotonic() < ended + _GRACE_SECONDS:
                 pause(_SLOW_POLL_SECONDS)
+        left_running = processes.any_running()
+        logs = loader_logs.read()
         return Run(
             exit_code=child.returncode,
             seconds=round(ended - started, 3),
             had_context=bool(processes.pids_with_context),
             used_our_cache=cache.is_dir() and not processes.used_other_cache,
-            loaded_compiler=any(_COMPILER_LIBRARY in log.read_bytes() for log in loader_logs.iterdir()),
-            left_running=processes.any_running(),
-            compiled_units=compiled_units_in(cache),
+            loaded_compiler=any(_has_loaded(log, _COMPILER_LIBRARY) for log in logs),
+            left_running=left_running,
+            compiled_units=all_compiled_units(compiled_units_in(cache), logs),
             samples=tuple(samples),
             cores=len(os.sched_getaffinity(0)),
+            loaded_files=_loaded_files(logs, processes),
+            missed_a_ptxas=missed_a_ptxas(logs),
         )
 
 
+def _has_loaded(log: LoaderLog, library_name: str) -> bool:
+    return any(os.path.basename(path).startswith(library_name) for path in log.libraries)
+
+
+def _loaded_files(logs: Sequence[LoaderLog], processes: ProcessTree) -> tuple[str, ...]:
+    """The logs name even a library that was loaded for a moment. The memory maps add the programs."""
+    paths: list[str] = []
+    for log in logs:
+        if log.process.pid in processes.pids_with_context or _has_loaded(log, _DRIVER_LIBRARY):
+            paths += log.libraries
+    return tuple(dict.fromkeys((*paths, *sorted(processes.mapped_files))))
+
+
 def _start(
-    command: Sequence[str], cache: Path, loader_logs: Path, *, eager: bool
+    command: Sequence[str], cache: Path, loader_logs: LoaderLogs, *, eager: bool
 ) -> "subprocess.Popen[bytes]":
     environment = os.environ | {
         "CUDA_CACHE_PATH": str(cache),
         "CUDA_CACHE_DISABLE": "0",
         "CUDA_CACHE_MAXSIZE": str(_LARGEST_CACHE_BYTES),
-        # The dynamic loader writes a log for each process, which names the libraries that it loads.
-        "LD_DEBUG": "files",
-        "LD_DEBUG_OUTPUT": str(loader_logs / "process"),
+        **loader_logs.variables,
     }
     # With JIT disabled, the run could not show what it would compile.
     for name in ("CUDA_DISABLE_PTX_JIT", "CUDA_DISABLE_JIT"):

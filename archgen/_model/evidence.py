@@ -7,17 +7,43 @@ from enum import Enum
 from typing import NamedTuple
 
 from archgen._model.answer import Answer
+from archgen._model.facts import Package
 from archgen._model.fleet import Gpu
 from archgen._model.steps import Remedy
+from archgen._model.versions import Capability
+
+
+class WhyCompiled(str, Enum):
+    """Why a run compiled a unit. The values appear in `prove`'s JSON."""
+
+    NO_CUBIN = "no-cubin"
+    BY_DESIGN = "by-design"
+    PROBE = "probe"  # a few lines of PTX with which one of NVIDIA's libraries tests the hardware
+    UNEXPLAINED = "unexplained"  # a file holds the unit, and does not show why it was compiled
+    UNTRACED = "untraced"  # no loaded file is known to hold the unit
+
+
+class PtxKey(NamedTuple):
+    """What identifies the PTX that the driver compiled."""
+
+    digest: str
+    size: int  # of the text as the driver was given it
+    compiled_for: Capability
 
 
 class CompiledUnit(NamedTuple):
-    """A unit that a run compiled, as shown by what it left in an empty JIT cache."""
+    """A unit that a run compiled. Watching the run gives the first fields, and tracing it the others."""
 
-    compiler: str  # "driver" if it was compiled from PTX, "nvrtc" if from source text
+    compiler: str  # "driver" for PTX that the driver compiled; or "nvrtc", "ptxas" or "nvcc"
     target: str
     kernels: tuple[str, ...]
-    bytes: int  # its size in the cache
+    bytes: int  # its size in the JIT cache
+    ptx: PtxKey | None = None  # if the driver compiled PTX for it
+    why: WhyCompiled = WhyCompiled.UNTRACED
+    file: str = ""  # that holds its PTX; for a unit that was made at run time, the compiler
+    package: Package | None = None  # that installed the file
+    evidence: str = ""  # what in the file shows why it was compiled
+    remedy: tuple[Gpu, Remedy] | None = None  # for a missing cubin
 
 
 class Sample(NamedTuple):
@@ -40,6 +66,9 @@ class Run(NamedTuple):
     compiled_units: tuple[CompiledUnit, ...] = ()
     samples: tuple[Sample, ...] = ()
     cores: int = 1  # how many CPU cores the command was allowed to use
+    loaded_files: tuple[str, ...] = ()  # the programs and libraries of the processes that used CUDA
+    missed_a_ptxas: bool = False  # one ran, and it is not known whether it compiled anything
+    linked_at_load: tuple[str, ...] = ()  # loaded files that the driver has to link, as tracing found
 
 
 class CacheSettings(NamedTuple):
@@ -82,7 +111,7 @@ class Trace(NamedTuple):
 class ProofVerdict(str, Enum):
     """What `prove` concludes about a run. The values appear in its JSON."""
 
-    CLEAN = "clean"  # the run used a GPU, and compiled nothing but ignored units
+    CLEAN = "clean"  # the run used a GPU, and compiled nothing but ignored and excused units
     COMPILED = "compiled"
     UNKNOWN = "unknown"  # the evidence is incomplete
     FAILED = "failed"  # the command itself failed
@@ -93,11 +122,12 @@ class Proof(NamedTuple):
 
     verdict: ProofVerdict
     reason: str
-    remedy: str  # empty for a clean run
+    remedy: str  # for a failed or doubtful run; compiled units have their own
     exit_code: int  # the command's, not archgen's
     seconds: float
     compiled: tuple[CompiledUnit, ...]
     ignored: tuple[CompiledUnit, ...]
+    excused: tuple[CompiledUnit, ...]  # probes and, for a lenient proof, what is compiled by design
 
     @property
     def answer(self) -> Answer:
@@ -114,6 +144,7 @@ class DoctorFinding(NamedTuple):
     remedy: str
     seconds: float | None = None  # the time that it cost, where that was measured
     remedies: tuple[tuple[Gpu, Remedy], ...] = ()  # in place of `remedy`, where files were judged
+    units: tuple[CompiledUnit, ...] = ()  # in place of `remedy`, where a run compiled them
 
 
 class Diagnosis(NamedTuple):

@@ -2,20 +2,22 @@
 
 from archgen._model.answer import Answer
 from archgen._model.evidence import CompiledUnit, Diagnosis, DoctorFinding, Proof
+from archgen._render.compiled_units import reason_text, unit_remedy
 from archgen._render.data import VERSION, Data
-from archgen._render.run_text import doctor_remedy
+from archgen._render.run_text import doctor_evidence, doctor_remedy, proof_hint
 
 
 def proof_data(proof: Proof) -> Data:
     return VERSION | {
         "verdict": proof.verdict.value,
         "reason": proof.reason,
-        "hint": proof.remedy,
+        "hint": proof_hint(proof),
         "exit_code": proof.exit_code,
         "seconds": proof.seconds,
         "compiled": [_unit_data(unit) for unit in proof.compiled],
         "ignored": [_unit_data(unit) for unit in proof.ignored],
         "ok": proof.answer is Answer.YES,
+        "excused": [_unit_data(unit) for unit in proof.excused],
     }
 
 
@@ -25,6 +27,12 @@ def _unit_data(unit: CompiledUnit) -> Data:
         "target": unit.target,
         "kernels": list(unit.kernels),
         "bytes": unit.bytes,
+        "file": unit.file or None,
+        "package": unit.package.name if unit.package else None,
+        "package_version": unit.package.version if unit.package else None,
+        "why": unit.why.value,
+        "reason": reason_text(unit),
+        "remedy": unit_remedy(unit),
     }
 
 
@@ -42,7 +50,7 @@ def _finding_data(finding: DoctorFinding) -> Data:
     return {
         "kind": finding.kind,
         "title": finding.title,
-        "evidence": list(finding.evidence),
+        "evidence": doctor_evidence(finding),
         "remedy": doctor_remedy(finding),
         "seconds": finding.seconds,
     }

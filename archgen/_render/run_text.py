@@ -1,9 +1,13 @@
 """The results of `archgen prove` and `archgen doctor`, as text for people."""
 
-from archgen._base.phrases import counted, listed, shortened, size_text
-from archgen._diagnose.prove import NO_KERNEL
-from archgen._model.evidence import CompiledUnit, Diagnosis, DoctorFinding, Proof, ProofVerdict
+import os
+from collections.abc import Sequence
+
+from archgen._base.phrases import counted, listed, one_line, shortened, size_text
+from archgen._diagnose.prove import COMPILER_NAMES, NO_KERNEL
+from archgen._model.evidence import CompiledUnit, Diagnosis, DoctorFinding, Proof, ProofVerdict, WhyCompiled
 from archgen._model.ptx import short_name
+from archgen._render.compiled_units import by_origin, unit_remedy
 from archgen._render.remedies import remedy_text
 
 _HEADLINES = {
@@ -12,28 +16,65 @@ _HEADLINES = {
     ProofVerdict.UNKNOWN: "could not tell",
     ProofVerdict.FAILED: "failed",
 }
-_MOST_UNITS = 15
+_MOST_UNITS = 8  # of each origin
 
 
 def proof_text(proof: Proof) -> str:
-    lines = [f"{_HEADLINES[proof.verdict]}: {proof.reason}", *_unit_lines(proof.compiled)]
+    headline = _HEADLINES[proof.verdict]
+    if proof.verdict is ProofVerdict.CLEAN and any(unit.why is WhyCompiled.BY_DESIGN for unit in proof.excused):
+        headline = "ok"
+    lines = [f"{headline}: {proof.reason}", *_origin_lines(proof.compiled, with_remedies=True)]
+    if proof.excused:
+        lines += ["excused:", *_origin_lines(proof.excused)]
     if proof.ignored:
-        lines += ["ignored:", *_unit_lines(proof.ignored)]
-    if proof.remedy:
-        lines.append(f"hint: {proof.remedy}")
+        lines += ["ignored:", *_origin_lines(proof.ignored)]
+    if hint := proof.remedy or _option_hint(proof.compiled):
+        lines.append(f"hint: {hint}")
     return "\n".join(lines)
 
 
-def _unit_lines(units: tuple[CompiledUnit, ...]) -> list[str]:
+def proof_hint(proof: Proof) -> str:
+    """All of the advice in one line."""
+    return proof.remedy or "; ".join(filter(None, (_remedies(proof.compiled), _option_hint(proof.compiled))))
+
+
+def _option_hint(units: Sequence[CompiledUnit]) -> str:
+    hints = []
+    if any(unit.why is WhyCompiled.BY_DESIGN for unit in units):
+        hints.append("--lenient passes what is compiled by design")
+    if any(unit.why is WhyCompiled.UNTRACED for unit in units):
+        hints.append("--ignore passes kernels that you know the program to generate")
+    return "; ".join(hints)
+
+
+def _remedies(units: Sequence[CompiledUnit]) -> str:
+    """Each remedy once. If there are several, each names its files."""
+    files_by_remedy: dict[str, list[str]] = {}
+    for unit in units:
+        name = one_line(os.path.basename(unit.file)) or "the other units"
+        files_by_remedy.setdefault(unit_remedy(unit), []).append(name)
+    if len(files_by_remedy) == 1:
+        return next(iter(files_by_remedy))
+    return ". ".join(f"For {listed(files, 3)}: {remedy}" for remedy, files in files_by_remedy.items())
+
+
+def _origin_lines(units: Sequence[CompiledUnit], *, with_remedies: bool = False) -> list[str]:
     lines = []
-    for unit in units[:_MOST_UNITS]:
-        origin = "NVRTC" if unit.compiler == "nvrtc" else (unit.target or "PTX")
-        names = listed([shortened(short_name(kernel)) for kernel in unit.kernels], 3)
-        kernels = f"{counted(len(unit.kernels), 'kernel')}: {names}" if names else NO_KERNEL
-        lines.append(f"  from {origin:<12}{size_text(unit.bytes):>9}  {kernels}")
-    if len(units) > _MOST_UNITS:
-        lines.append(f"  and {len(units) - _MOST_UNITS:,} more; --json lists them all")
+    for origin, its_units in by_origin(units).items():
+        lines += [f"  {origin}", *map(_unit_line, its_units[:_MOST_UNITS])]
+        if len(its_units) > _MOST_UNITS:
+            lines.append(f"    and {len(its_units) - _MOST_UNITS:,} more; --json lists them all")
+        if with_remedies:
+            lines += (f"    remedy: {remedy}" for remedy in dict.fromkeys(map(unit_remedy, its_units)))
     return lines
+
+
+def _unit_line(unit: CompiledUnit) -> str:
+    source = (unit.target or "PTX") if unit.compiler == "driver" else COMPILER_NAMES[unit.compiler]
+    size = size_text(unit.bytes) if unit.bytes else ""
+    names = listed([shortened(short_name(kernel)) for kernel in unit.kernels], 3)
+    kernels = f"{counted(len(unit.kernels), 'kernel')}: {names}" if names else NO_KERNEL
+    return f"    from {source:<12}{size:>9}  {kernels}"
 
 
 def diagnosis_text(diagnosis: Diagnosis) -> str:
@@ -50,11 +91,17 @@ def diagnosis_text(diagnosis: Diagnosis) -> str:
 
 
 def doctor_remedy(finding: DoctorFinding) -> str:
+    if finding.units:
+        return _remedies(finding.units)
     return finding.remedy or listed(remedy_text(remedy, gpu, "doctor") for gpu, remedy in finding.remedies)
+
+
+def doctor_evidence(finding: DoctorFinding) -> list[str]:
+    return [*finding.evidence, *by_origin(finding.units)]
 
 
 def _finding_text(rank: int, finding: DoctorFinding) -> str:
     lines = [f"{rank}. {finding.title}"]
-    lines += [f"   - {fact}" for fact in finding.evidence]
+    lines += [f"   - {fact}" for fact in doctor_evidence(finding)]
     lines.append(f"   remedy: {doctor_remedy(finding)}")
     return "\n".join(lines)

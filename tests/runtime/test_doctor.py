@@ -81,12 +81,10 @@ def test_a_cache_that_cannot_work_matters_only_to_a_run_that_compiles(
     assert kinds(cache=cache, run=CLEAN_RUN) == []
 
 
-def test_forced_jit_is_always_a_finding_and_cudnn_s_probe_never():
+def test_forced_jit_is_always_a_finding():
     assert kinds(
         cache=cache_settings({"CUDA_CACHE_PATH": "here", "CUDA_FORCE_PTX_JIT": "1"}), run=CLEAN_RUN
     ) == ["forced-jit"]
-    probe = CompiledUnit("driver", "compute_75", ("nopCudnnHardwareDetection",), 3000)
-    assert kinds(run=CLEAN_RUN._replace(compiled_units=(probe,), loaded_compiler=True)) == []
 
 
 def test_slow_calls_with_the_gpu_idle():

@@ -9,7 +9,8 @@ import sys
 import pytest
 
 from archgen._gpu import procfs
-from support import ARCHGEN, DATA, run, write
+from support import ARCHGEN, DATA, fatbins, run, write
+from support.packages import library
 
 EVIDENCE = DATA / "evidence"
 STAND_IN = f"""
@@ -42,9 +43,9 @@ for step in sys.argv[1:]:
 
 @pytest.fixture
 def prove(tmp_path, stand_in_driver):
-    library = (stand_in_driver()["LD_LIBRARY_PATH"] / "libcuda.so.1").read_bytes()
+    driver = (stand_in_driver()["LD_LIBRARY_PATH"] / "libcuda.so.1").read_bytes()
     files = {"program.py": STAND_IN, "dev/nvidia-uvm": "x"}
-    write(tmp_path, files | {"libcuda.so.1": library, "libnvidia-ptxjitcompiler.so.1": library})
+    write(tmp_path, files | {"libcuda.so.1": driver, "libnvidia-ptxjitcompiler.so.1": driver})
 
     def call(line, *options):
         command = ["sh", "-c", line.replace("program", f"{shlex.quote(sys.executable)} program.py")]
@@ -87,7 +88,7 @@ def test_verdicts(prove, line, code, words):
     assert proof["verdict"] == {0: "clean", 1: "compiled", 3: "unknown", 4: "failed"}[code]
     assert proof["ok"] == (code == 0)
     assert words in proof["reason"]
-    assert " ".join(proof) == "version verdict reason hint exit_code seconds compiled ignored ok"
+    assert " ".join(proof) == "version verdict reason hint exit_code seconds compiled ignored ok excused"
 
 
 @pytest.mark.slow
@@ -96,10 +97,24 @@ def test_it_says_what_was_compiled_and_what_was_excused(prove):
     status, proof = prove(line, "--ignore", "from_source")
     assert status == 1
     assert [unit["compiler"] for unit in proof["ignored"]] == ["nvrtc"]
-    assert proof["compiled"] == [
-        {"compiler": "driver", "target": "compute_75", "kernels": ["_Z8from_ptxPi"], "bytes": 4122}
-    ]
+    (unit,) = proof["compiled"]
+    expected = {"compiler": "driver", "target": "compute_75", "kernels": ["_Z8from_ptxPi"], "bytes": 4122}
+    assert unit.items() >= (expected | {"file": None, "package": None, "why": "untraced"}).items()
     assert prove(line, "--ignore", "from_*")[0] == 0
+
+
+@pytest.mark.slow
+def test_lenient_passes_nvrtc_and_fails_a_library_without_a_cubin(prove, tmp_path, stand_in_driver, monkeypatch):
+    for name, value in stand_in_driver().items():
+        monkeypatch.setenv(name, str(value))
+    entry = next(path for path in (EVIDENCE / "cache-driver").iterdir() if path.name != "index")
+    ptx = entry.read_bytes().partition(b"HOST64sm_90")[2].partition(b"\0")[0]
+    write(tmp_path, {"libstale.so": library(fatbins.container(fatbins.entry("compute_75", payload=ptx)))})
+    status, proof = prove("program init libstale.so context cache-driver cache-nvrtc", "--lenient")
+    assert status == 1
+    assert [unit["compiler"] for unit in proof["excused"]] == ["nvrtc"]
+    assert [unit["file"] for unit in proof["compiled"]] == [str(tmp_path / "libstale.so")]
+    assert "code=sm_90" in proof["hint"]
 
 
 def test_the_command_gets_a_private_cache_that_works(tmp_path):

@@ -7,8 +7,6 @@ from archgen._diagnose.doctor.files import FileDiagnosis
 from archgen._diagnose.prove import prove
 from archgen._model.evidence import CacheSettings, Diagnosis, DoctorFinding, ProofVerdict, Run, StartUp, Trace
 
-_HARMLESS_KERNELS = ("*nopCudnnHardwareDetection*",)  # every user of cuDNN compiles this tiny probe
-
 
 class Evidence(NamedTuple):
     """Everything that `doctor` gathered. A part is None if it was not asked for, or could not be gathered."""
@@ -29,7 +27,7 @@ def diagnose(evidence: Evidence) -> Diagnosis:
     leading_findings = [*evidence.driver_findings, *jit.forced_jit(evidence.cache)]
     delays: list[DoctorFinding] = []
     command_failure = None
-    run_is_clean = False
+    needs_cache = True
     compiled_bytes = 0
 
     if evidence.files:
@@ -38,9 +36,10 @@ def diagnose(evidence: Evidence) -> Diagnosis:
         doubts += evidence.files.doubts
 
     if run := evidence.run:
-        proof = prove(run, _HARMLESS_KERNELS)
-        run_is_clean = proof.verdict is ProofVerdict.CLEAN
+        proof = prove(run)
         compiled_bytes = sum(unit.bytes for unit in proof.compiled)
+        is_conclusive = proof.verdict in (ProofVerdict.CLEAN, ProofVerdict.COMPILED)
+        needs_cache = bool(leading_findings or compiled_bytes) or not is_conclusive
         leading_findings += jit.compiled_in_run(proof)
         delays += machine.starved_gpu(run)
         if proof.verdict is ProofVerdict.FAILED:
@@ -52,8 +51,8 @@ def diagnose(evidence: Evidence) -> Diagnosis:
             if run.samples:
                 checked.append("GPU and CPU use during the run")
 
-    # A run that compiled nothing has no use for the cache, so a broken cache does not slow it down.
-    if leading_findings or not run_is_clean:
+    # A run that left nothing in the cache has no use for it, so a broken cache does not slow it down.
+    if needs_cache:
         leading_findings += jit.broken_cache(evidence.cache, compiled_bytes)
 
     if start_up := evidence.start_up:

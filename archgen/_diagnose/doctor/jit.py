@@ -3,39 +3,41 @@
 from collections.abc import Iterator, Sequence
 
 from archgen._base.phrases import counted, listed, size_text
-from archgen._model.evidence import CacheSettings, CompiledUnit, DoctorFinding, Proof
+from archgen._model.evidence import CacheSettings, CompiledUnit, DoctorFinding, Proof, WhyCompiled
 from archgen._model.ptx import short_name
 
 # A smaller cache cannot hold a few large units. This is the limit when no run shows how much is needed.
 _SMALL_CACHE_BYTES = 32 << 20
 
+_FROM_PTX = ("jit", "The driver compiles PTX whenever its cache is cold")
+_FROM_PTX_BY_DESIGN = ("jit", "A library has the driver compile PTX, by design")
+_THROUGH_NVRTC = ("nvrtc", "The program compiles kernels from source, through NVRTC")
+_THROUGH_A_CHILD = ("child-compiler", "The program runs a compiler for its kernels")
+
 
 def compiled_in_run(proof: Proof) -> Iterator[DoctorFinding]:
-    """Yield one finding if the driver compiled PTX in the run, and one if NVRTC compiled source."""
-    if from_ptx := [unit for unit in proof.compiled if unit.compiler == "driver"]:
-        yield DoctorFinding(
-            kind="jit",
-            title="The driver compiles PTX whenever its cache is cold",
-            evidence=_describe_units(from_ptx, proof.seconds),
-            remedy="rebuild with `archgen flags --local`; `archgen doctor PATH` names the files",
-        )
-    if from_source := [unit for unit in proof.compiled if unit.compiler == "nvrtc"]:
-        yield DoctorFinding(
-            kind="nvrtc",
-            title="The program compiles kernels from source, through NVRTC",
-            evidence=_describe_units(from_source, proof.seconds),
-            remedy="no build flag changes that; keep the JIT cache, and the program's own, between runs",
-        )
+    """Yield a finding for each way in which the run compiled code, and first for what is not by design."""
+    for heading in (_FROM_PTX, _FROM_PTX_BY_DESIGN, _THROUGH_NVRTC, _THROUGH_A_CHILD):
+        if units := tuple(unit for unit in proof.compiled if _heading_of(unit) == heading):
+            kind, title = heading
+            evidence = _describe_units(units, proof.seconds)
+            yield DoctorFinding(kind=kind, title=title, evidence=evidence, remedy="", units=units)
+
+
+def _heading_of(unit: CompiledUnit) -> tuple[str, str]:
+    if unit.compiler == "driver":
+        return _FROM_PTX_BY_DESIGN if unit.why is WhyCompiled.BY_DESIGN else _FROM_PTX
+    return _THROUGH_NVRTC if unit.compiler == "nvrtc" else _THROUGH_A_CHILD
 
 
 def _describe_units(units: Sequence[CompiledUnit], run_seconds: float) -> tuple[str, ...]:
-    size = size_text(sum(unit.bytes for unit in units))
-    targets = listed(unit.target for unit in units)
+    amount = counted(len(units), "unit")
+    if cache_bytes := sum(unit.bytes for unit in units):
+        amount += f" ({size_text(cache_bytes)})"
+    if targets := listed(unit.target for unit in units if unit.target):
+        amount += f" from {targets}"
     kernels = listed([short_name(kernel) for unit in units for kernel in unit.kernels], 4)
-    return (
-        f"{counted(len(units), 'unit')} ({size}) from {targets}, in a run of {run_seconds:.1f} s",
-        f"kernels: {kernels or 'none'}",
-    )
+    return f"{amount}, in a run of {run_seconds:.1f} s", f"kernels: {kernels or 'none seen'}"
 
 
 def forced_jit(cache: CacheSettings) -> Iterator[DoctorFinding]:
