@@ -53,7 +53,7 @@ class _LoadedFiles:
     ) -> None:
         walk = Walk([name for name in _names_of(paths) if os.path.isfile(name)])
         self._files = [file for file in examine_all(walk, partial(_search, keys), workers) if file]
-        names = []
+        names: list[str] = []
         for file in self._files:
             location = file.facts.location
             names += (name.file for name in (location, *walk.other_names.get(location, ())))
@@ -79,7 +79,9 @@ class _LoadedFiles:
     def linked_at_load(self) -> tuple[str, ...]:
         packages = [package for gpu in self._gpus for package in self._judge.packages(gpu).values()]
         verdicts = [verdict for package in packages for verdict in package.verdicts]
-        return tuple(dict.fromkeys(str(verdict.file.location) for verdict in verdicts if verdict.links_at_load))
+        return tuple(
+            dict.fromkeys(str(verdict.file.location) for verdict in verdicts if verdict.links_at_load)
+        )
 
     def _as_part_of(self, unit: CompiledUnit, file: FileFacts, number: int, gpu: Gpu | None) -> CompiledUnit:
         owner = self._judge.survey.owners[file.location]
@@ -165,7 +167,7 @@ def _with_compilers_packages(units: Sequence[CompiledUnit]) -> tuple[CompiledUni
 
 def _names_of(paths: Iterable[str]) -> list[str]:
     """Each file by its name in its real folder, and by its real path. A listing may have either."""
-    names = []
+    names: list[str] = []
     for path in paths:
         folder, name = os.path.split(path)
         names += (os.path.join(os.path.realpath(folder), name), os.path.realpath(path))

@@ -7,7 +7,6 @@ from archgen._base.phrases import counted, listed, size_text
 from archgen._model.evidence import CompiledUnit, Proof, ProofVerdict, Run, WhyCompiled
 from archgen._model.ptx import short_name
 
-NO_KERNEL = "(no kernel)"  # the name under which a unit without kernels is shown, and can be ignored
 COMPILER_NAMES = {"driver": "the driver", "nvrtc": "NVRTC", "ptxas": "ptxas", "nvcc": "nvcc"}
 
 _CHECK_THE_LINK = "`archgen check --local PATH` tells whether a device link lacks this GPU's target"
@@ -51,9 +50,15 @@ def prove(run: Run, ignore: Sequence[str] = (), *, lenient: bool = False) -> Pro
     )
 
 
+def name_without_kernels(unit: CompiledUnit) -> str:
+    """The name under which a unit with no known kernel is shown, and can be ignored."""
+    was_read = unit.bytes or unit.target
+    return "(no kernel)" if was_read else "(not seen)"
+
+
 def _is_ignored(unit: CompiledUnit, globs: Sequence[str]) -> bool:
     """Whether the globs match every kernel of the unit. One ignored kernel must not hide the others."""
-    kernels = unit.kernels or (NO_KERNEL,)
+    kernels = unit.kernels or (name_without_kernels(unit),)
     return all(_matches(kernel, globs) for kernel in kernels)
 
 
@@ -79,7 +84,8 @@ def _explain_compiled(units: Sequence[CompiledUnit]) -> str:
 
 def _explain_clean(excused: Sequence[CompiledUnit], *, has_ignored: bool) -> str:
     if by_design := sum(unit.why is WhyCompiled.BY_DESIGN for unit in excused):
-        return f"the GPU was used, and no cubin was missing; the run compiled {counted(by_design, 'unit')} by design"
+        units = counted(by_design, "unit")
+        return f"the GPU was used, and no cubin was missing; the run compiled {units} by design"
     nothing = "nothing else" if excused or has_ignored else "nothing"
     return f"the GPU was used, and {nothing} was compiled"
 
@@ -107,7 +113,10 @@ def _explain_doubt(run: Run, *, lenient: bool) -> tuple[str, str] | None:
             _CHECK_THE_LINK,
         )
     if run.linked_at_load:
-        return f"the driver may have linked -rdc code at load, in {listed(run.linked_at_load, 3)}", _CHECK_THE_LINK
+        return (
+            f"the driver may have linked -rdc code at load, in {listed(run.linked_at_load, 3)}",
+            _CHECK_THE_LINK,
+        )
     if run.missed_a_ptxas and not lenient:
         return (
             "a ptxas ran, and ended before archgen saw whether it compiled anything",

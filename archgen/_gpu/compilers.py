@@ -7,8 +7,8 @@ from archgen._gpu.loader_logs import LoaderLog
 from archgen._gpu.ptxas_calls import is_ptxas
 from archgen._model.evidence import CompiledUnit, WhyCompiled
 
-# ptxas needs longer than this for an empty kernel, so one that was over sooner only printed its version.
-_SHORTEST_COMPILE_SECONDS = 0.006
+# On a fast machine, ptxas took 2.5 ms to print its version, and 15 ms to compile an empty kernel.
+_SHORTEST_COMPILE_SECONDS = 0.008
 
 
 def all_compiled_units(cached: Sequence[CompiledUnit], logs: Sequence[LoaderLog]) -> tuple[CompiledUnit, ...]:

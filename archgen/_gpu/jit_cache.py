@@ -48,7 +48,7 @@ def compiled_units_in(folder: Path) -> tuple[CompiledUnit, ...]:
 
 
 def ptx_digest(data: bytes) -> str:
-    """A digest of the first PTX module in the data, from `.version` to its last brace; "" if there is none."""
+    """A digest of the first PTX module in `data`, from `.version` to its last brace; "" if there is none."""
     module = _PTX_MODULE.search(data)
     return hashlib.sha256(module[0]).hexdigest() if module else ""
 

@@ -18,7 +18,7 @@ _OUTPUT_OPTIONS = ("-o", "--output-file")
 
 
 class PtxasCall(NamedTuple):
-    unit: CompiledUnit | None  # None if it was only asked about itself
+    unit: CompiledUnit | None  # None if it was only asked about itself, or was given PTX without code
 
 
 def is_ptxas(program: str) -> bool:
@@ -32,6 +32,8 @@ def ptxas_call(pid: int, arguments: Sequence[str], folder: str) -> PtxasCall | N
     if len(arguments) == 1 or not _QUERIES.isdisjoint(arguments):
         return PtxasCall(unit=None)
     text = _input_text(arguments, folder)
+    if ptx.is_empty(text):
+        return PtxasCall(unit=None)
     compiler, path = _compiler_of(pid, os.path.join(folder, arguments[0]))
     unit = CompiledUnit(
         compiler=compiler,

@@ -35,12 +35,20 @@ def reason_text(unit: CompiledUnit) -> str:
     return f"by design, as {unit.evidence}" if unit.why is WhyCompiled.BY_DESIGN else unit.evidence
 
 
+def is_ptx_text(unit: CompiledUnit) -> bool:
+    """Whether the unit lacks a cubin that no build can add."""
+    if unit.remedy is None:
+        return False
+    _, steps = unit.remedy
+    return Advice.KEEP_THE_JIT_CACHE in steps
+
+
 def unit_remedy(unit: CompiledUnit) -> str:
     """Empty for a probe, which needs none."""
+    if is_ptx_text(unit):  # that step's usual words name a fleet's policy, and a run has none
+        return f"the program keeps its PTX as text, so no build flag adds a cubin: {_KEEP_THE_CACHE}"
     if unit.remedy:
         gpu, steps = unit.remedy
-        if Advice.KEEP_THE_JIT_CACHE in steps:  # its usual words name a fleet's policy, and a run has none
-            return f"the program keeps its PTX as text, so no build flag adds a cubin: {_KEEP_THE_CACHE}"
         return remedy_text(steps, gpu, "doctor")
     if unit.why is WhyCompiled.UNTRACED:
         return (

@@ -4,10 +4,10 @@ import os
 from collections.abc import Sequence
 
 from archgen._base.phrases import counted, listed, one_line, shortened, size_text
-from archgen._diagnose.prove import COMPILER_NAMES, NO_KERNEL
+from archgen._diagnose.prove import COMPILER_NAMES, name_without_kernels
 from archgen._model.evidence import CompiledUnit, Diagnosis, DoctorFinding, Proof, ProofVerdict, WhyCompiled
 from archgen._model.ptx import short_name
-from archgen._render.compiled_units import by_origin, unit_remedy
+from archgen._render.compiled_units import by_origin, is_ptx_text, unit_remedy
 from archgen._render.remedies import remedy_text
 
 _HEADLINES = {
@@ -21,7 +21,9 @@ _MOST_UNITS = 8  # of each origin
 
 def proof_text(proof: Proof) -> str:
     headline = _HEADLINES[proof.verdict]
-    if proof.verdict is ProofVerdict.CLEAN and any(unit.why is WhyCompiled.BY_DESIGN for unit in proof.excused):
+    if proof.verdict is ProofVerdict.CLEAN and any(
+        unit.why is WhyCompiled.BY_DESIGN for unit in proof.excused
+    ):
         headline = "ok"
     lines = [f"{headline}: {proof.reason}", *_origin_lines(proof.compiled, with_remedies=True)]
     if proof.excused:
@@ -42,8 +44,8 @@ def _option_hint(units: Sequence[CompiledUnit]) -> str:
     hints = []
     if any(unit.why is WhyCompiled.BY_DESIGN for unit in units):
         hints.append("--lenient passes what is compiled by design")
-    if any(unit.why is WhyCompiled.UNTRACED for unit in units):
-        hints.append("--ignore passes kernels that you know the program to generate")
+    if any(unit.why is WhyCompiled.UNTRACED or is_ptx_text(unit) for unit in units):
+        hints.append("--ignore passes the kernels that you expect it to compile")
     return "; ".join(hints)
 
 
@@ -61,6 +63,7 @@ def _remedies(units: Sequence[CompiledUnit]) -> str:
 def _origin_lines(units: Sequence[CompiledUnit], *, with_remedies: bool = False) -> list[str]:
     lines = []
     for origin, its_units in by_origin(units).items():
+        its_units.sort(key=lambda unit: not unit.kernels)  # XLA compiles many units that have no kernel
         lines += [f"  {origin}", *map(_unit_line, its_units[:_MOST_UNITS])]
         if len(its_units) > _MOST_UNITS:
             lines.append(f"    and {len(its_units) - _MOST_UNITS:,} more; --json lists them all")
@@ -73,7 +76,7 @@ def _unit_line(unit: CompiledUnit) -> str:
     source = (unit.target or "PTX") if unit.compiler == "driver" else COMPILER_NAMES[unit.compiler]
     size = size_text(unit.bytes) if unit.bytes else ""
     names = listed([shortened(short_name(kernel)) for kernel in unit.kernels], 3)
-    kernels = f"{counted(len(unit.kernels), 'kernel')}: {names}" if names else NO_KERNEL
+    kernels = f"{counted(len(unit.kernels), 'kernel')}: {names}" if names else name_without_kernels(unit)
     return f"    from {source:<12}{size:>9}  {kernels}"
 
 

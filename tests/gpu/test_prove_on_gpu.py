@@ -32,7 +32,12 @@ def archgen_on(tmp_path):
     def call(framework, code, *words, **variables):
         if not find_spec(framework):
             pytest.skip(f"needs {framework}")
-        caches = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "PYTORCH_KERNEL_CACHE_PATH", "CUPY_CACHE_DIR")
+        caches = (
+            "TRITON_CACHE_DIR",
+            "TORCHINDUCTOR_CACHE_DIR",
+            "PYTORCH_KERNEL_CACHE_PATH",
+            "CUPY_CACHE_DIR",
+        )
         folder = tmp_path / f"caches-{len(os.listdir(tmp_path))}"
         folder.mkdir()
         environment = os.environ | dict.fromkeys(caches, str(folder)) | variables
@@ -44,8 +49,10 @@ def archgen_on(tmp_path):
     return call
 
 
-def test_cudnn_s_probe_does_not_count(archgen_on):
-    code, proof = archgen_on("torch", CONVOLUTION, "prove")
+@pytest.mark.parametrize("options", [(), ("--lenient",)])
+def test_cudnn_s_probe_does_not_count(archgen_on, options):
+    assert archgen_on("torch", "(x @ x).sum().item()", "prove", *options)[0] == 0
+    code, proof = archgen_on("torch", CONVOLUTION, "prove", *options)
     assert code == 0, proof
     (probe,) = proof["excused"]
     assert probe["why"] == "probe"
@@ -96,6 +103,7 @@ def test_a_missing_cubin_fails_among_what_is_by_design(archgen_on, gpu, tmp_path
     library = tmp_path / "libstale.so"
     run(NVCC, *gencode("ptx75"), flag, "-shared", "-Xcompiler=-fPIC", LAUNCH, "-o", library)
     job = f"{CONVOLUTION}; {FFT}; import ctypes; ctypes.CDLL('./libstale.so').launch(1)"
+    assert archgen_on("torch", job, "prove")[0] == 1
     code, proof = archgen_on("torch", job, "prove", "--lenient")
     assert code == 1, proof
     (unit,) = proof["compiled"]

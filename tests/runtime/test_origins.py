@@ -19,7 +19,9 @@ from support.linked_programs import PROGRAMS
 from support.packages import installed, library, nvidias, under
 
 EVIDENCE = DATA / "evidence"
-(DRIVER_ENTRY,) = [path.read_bytes() for path in (EVIDENCE / "cache-driver").iterdir() if path.name != "index"]
+(DRIVER_ENTRY,) = [
+    path.read_bytes() for path in (EVIDENCE / "cache-driver").iterdir() if path.name != "index"
+]
 HEADER, _, AFTER_HEADER = DRIVER_ENTRY.partition(b"HOST64sm_90")
 PTX = AFTER_HEADER.partition(b"\0")[0] + b"\0"
 ONLY_PTX = container(entry("compute_75", payload=PTX))
@@ -114,7 +116,11 @@ def test_cudnn_s_probe_never_counts(traced):
     [
         ({"libcufft.so": library(ONLY_PTX)}, "no-cubin", "gencode"),
         ({"libcublas.so": nvidias("sm_80 sm_90", ONLY_PTX)}, "no-cubin", "a release of cuBLAS"),
-        ({"libcufft.so": nvidias("sm_90", data=ONLY_PTX), "libz.so": library(ONLY_PTX)}, "no-cubin", "gencode"),
+        (
+            {"libcufft.so": nvidias("sm_90", data=ONLY_PTX), "libz.so": library(ONLY_PTX)},
+            "no-cubin",
+            "gencode",
+        ),
         ({"libtext.so": library(data=PTX)}, "no-cubin", "keep the JIT cache"),
         ({"libcudnn.so": nvidias("sm_90", data=PTX.replace(b"%r1, 1", b"%r1, 2"))}, "untraced", "generates"),
         ({"libcut.so": library(ONLY_PTX)[:-900], "libempty.so": b""}, "untraced", "from a file"),

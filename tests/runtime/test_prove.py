@@ -104,7 +104,9 @@ def test_it_says_what_was_compiled_and_what_was_excused(prove):
 
 
 @pytest.mark.slow
-def test_lenient_passes_nvrtc_and_fails_a_library_without_a_cubin(prove, tmp_path, stand_in_driver, monkeypatch):
+def test_lenient_passes_nvrtc_and_fails_a_library_without_a_cubin(
+    prove, tmp_path, stand_in_driver, monkeypatch
+):
     for name, value in stand_in_driver().items():
         monkeypatch.setenv(name, str(value))
     entry = next(path for path in (EVIDENCE / "cache-driver").iterdir() if path.name != "index")
