@@ -71,6 +71,7 @@ class PackageReport(NamedTuple):
     files: tuple[str, ...] = ()
     answer: Answer = Answer.YES
     accepted: tuple[AcceptedProblem, ...] = ()  # of the whole package, and so the same for each cause
+    device_code: str = "judged"  # or "compiled-at-run-time", or "none"
 
 
 class GpuAudit(NamedTuple):

@@ -101,13 +101,17 @@ def _problems(finding: Finding, verb: str) -> Iterator[Problem]:
 
 def _package_reports(audited: AuditedPackage, gpu: Gpu, verb: str) -> Iterator[PackageReport]:
     name, version = audited.package
-    accepted = accepted_problems(audited.accepted)
+    report = PackageReport(
+        name=name,
+        version=version,
+        outcome=audited.outcome,
+        accepted=accepted_problems(audited.accepted),
+        device_code=audited.device_code.value,
+    )
     if not audited.causes:
-        yield PackageReport(name=name, version=version, outcome=audited.outcome, accepted=accepted)
+        yield report
     for cause in audited.causes:
-        yield PackageReport(
-            name=name,
-            version=version,
+        yield report._replace(
             outcome=cause.outcome,
             code=cause.cause.value,
             reason=reason_text(cause),
@@ -116,5 +120,4 @@ def _package_reports(audited: AuditedPackage, gpu: Gpu, verb: str) -> Iterator[P
             whole=cause.whole,
             files=tuple(dict.fromkeys(str(finding.location) for finding in cause.findings)),
             answer=cause.answer,
-            accepted=accepted,
         )

@@ -138,6 +138,7 @@ def _package_data(report: PackageReport) -> Data:
         "whole": report.whole,
         "files": report.files,
         "accepted": list(map(_accepted_data, report.accepted)),
+        "device_code": report.device_code,
     }
 
 

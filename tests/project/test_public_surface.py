@@ -105,7 +105,7 @@ def test_json_keys(cli, tmp_path):
     audit = cli("audit", "out", "--gpu", "T4", "--json").json
     assert keys(audit) == "version ok notes gpus warnings not_read"
     assert keys(audit["gpus"][0]) == "name capability outcome least_driver packages ok driver hosts excused"
-    package_keys = "name version outcome code reason remedy ok whole files accepted"
+    package_keys = "name version outcome code reason remedy ok whole files accepted device_code"
     assert keys(audit["gpus"][0]["packages"][0]) == package_keys
     (file,) = cli("inspect", "--kernels", "out", "--json").json["files"]
     assert keys(file["kernels"][0]) == "name symbol unit bytes stub_on"
