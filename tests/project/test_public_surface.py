@@ -22,11 +22,11 @@ OPTIONS = {
     "scan": "--hosts --timeout --column -o --output",
     "build": f"--widen --report --accept --nvcc {FLEET}",
     "check": f"--as-planned --lenient --ignore --targets --cuda -q --quiet {REPORTS} {FLEET}",
-    "audit": f"-r --requirement --python {REPORTS} {ROWS} --jit",
+    "audit": f"-r --requirement --python --extra --group --require-cuda {REPORTS} {ROWS} --jit",
     "inspect": "--kernels --json -v --verbose",
     "repair": f"{EDITING} --prune --ptxas -j --jobs --explain {ROWS} --cover --ptx --jit",
     "prune": f"{EDITING} {ROWS} --ptx",
-    "prove": "--eager --ignore --json",
+    "prove": "--eager --lenient --ignore --json",
     "doctor": f"--trace --log --json -v --verbose {ROWS}",
 }
 
@@ -103,7 +103,7 @@ def test_json_keys(cli, tmp_path):
     )
     assert keys(repair["files"][0]) == "path bytes_before bytes_after added removed_images"
     audit = cli("audit", "out", "--gpu", "T4", "--json").json
-    assert keys(audit) == "version ok notes gpus warnings not_read"
+    assert keys(audit) == "version ok notes without_cuda gpus warnings not_read"
     assert keys(audit["gpus"][0]) == "name capability outcome least_driver packages ok driver hosts excused"
     package_keys = "name version outcome code reason remedy ok whole files accepted device_code"
     assert keys(audit["gpus"][0]["packages"][0]) == package_keys
@@ -111,7 +111,7 @@ def test_json_keys(cli, tmp_path):
     assert keys(file["kernels"][0]) == "name symbol unit bytes stub_on"
     assert (
         keys(cli("prove", "--json", "--", "true").json)
-        == "version verdict reason hint exit_code seconds compiled ignored ok"
+        == "version verdict reason hint exit_code seconds compiled ignored ok excused"
     )
     doctor = cli("doctor", CASES / "sass80.fatbin", "--gpu", "H100", "--json").json
     assert keys(doctor) == "version findings checked could_not_tell command_failure ok"
