@@ -2,13 +2,14 @@
 
 import struct
 from collections.abc import Iterator
+from itertools import islice
 
 from archgen._binary.formats.layout import Layout, Section
 from archgen._binary.formats.source import Source, c_string
 from archgen._model.facts import FileKind
 
 _HEADER = struct.Struct("<2xH4xIIH2x")  # section count, symbol table, symbol count, optional header's size
-_IMPORT = struct.Struct("<12xI4x")  # the address of a DLL's name
+_IMPORT = struct.Struct("<I8xII")  # the addresses of a DLL's lookup table, name and address table
 _EXPORTS = struct.Struct("<24xI4xI4x")  # how many names there are, and the address of their table
 _U16 = struct.Struct("<H")
 _BIG_HEADER = struct.Struct("<44xIII")  # of an object from `cl /bigobj`
@@ -27,6 +28,8 @@ _IS_DLL = 0x2000
 _EXPORTS_AT = 112  # in the optional header
 _IMPORTS_AT = 120  # in the optional header
 _MAX_IMPORTS = 4096
+_MAX_IMPORTED_NAMES = 1 << 16
+_HINT_SIZE = 2  # before an imported name
 
 
 def is_image(source: Source) -> bool:
@@ -102,18 +105,36 @@ class Coff(Layout):
             if name_at := self._file_offset(name_address):
                 yield c_string(self.source.peek(name_at, _MAX_NAME))
 
+    def imports(self) -> Iterator[str]:
+        """What is imported by number has no name, and is left out."""
+        for entry in islice(self._lookup_entries(), _MAX_IMPORTED_NAMES):
+            if hint_at := self._file_offset(entry):  # a number has its top bit set, and so is in no section
+                yield c_string(self.source.peek(hint_at + _HINT_SIZE, _MAX_NAME))
+
     def libraries(self) -> list[str]:
+        offsets = (self._file_offset(name_address) for _, name_address, _ in self._imported_dlls())
+        return [c_string(self.source.peek(offset, _MAX_NAME)) for offset in offsets if offset]
+
+    def _imported_dlls(self) -> Iterator[tuple[int, ...]]:
+        """The fields of `_IMPORT` for each DLL."""
         table_at = self._file_offset(self._imports_address) if self._imports_address else None
         if table_at is None:
-            return []
+            return
         table_size = min(self.source.size - table_at, _MAX_IMPORTS * _IMPORT.size)
-        names = []
-        for (name_address,) in self.source.table(_IMPORT, table_at, table_size):
+        for lookup_address, name_address, slots_address in self.source.table(_IMPORT, table_at, table_size):
             if not name_address:  # an empty entry ends the table
                 break
-            if name_at := self._file_offset(name_address):
-                names.append(c_string(self.source.peek(name_at, _MAX_NAME)))
-        return names
+            yield lookup_address, name_address, slots_address
+
+    def _lookup_entries(self) -> Iterator[int]:
+        for lookup_address, _, slots_address in self._imported_dlls():
+            table_at = self._file_offset(lookup_address or slots_address)
+            if table_at is None:
+                continue
+            for (entry,) in self.source.table(_U64, table_at, self.source.size - table_at):
+                if not entry:
+                    break
+                yield entry
 
     def _file_offset(self, relative_address: int) -> int | None:
         address = self._image_base + relative_address

@@ -111,14 +111,20 @@ class Elf(Layout):
 
     def exports(self) -> Iterator[str]:
         """A library's dynamic symbols, or an object's global ones."""
-        wanted_table = SYMTAB if self.header.kind == OBJECT_FILE else DYNSYM
+        return self._global_names(SYMTAB if self.header.kind == OBJECT_FILE else DYNSYM, defined=True)
+
+    def imports(self) -> Iterator[str]:
+        """The dynamic symbols that it leaves undefined."""
+        return self._global_names(DYNSYM, defined=False)
+
+    def _global_names(self, table_kind: int, *, defined: bool) -> Iterator[str]:
         for table in self.sections:
-            if table.kind != wanted_table:
+            if table.kind != table_kind:
                 continue
             strings = self._section(table.link)
             names = self.source.read(strings.offset, strings.size, "the symbol names")
             for name, info, _, section, _, _ in self.source.table(SYMBOL, table.offset, table.size):
-                if section and not _is_local(info):
+                if bool(section) == defined and not _is_local(info):
                     yield c_string(names, name)
 
     def symbols(self) -> Iterator[tuple[int, int, int, int, int, int]]:

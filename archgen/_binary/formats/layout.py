@@ -74,6 +74,10 @@ class Layout:
         """The names that it defines for other files."""
         return iter(())
 
+    def imports(self) -> Iterator[str]:
+        """The names that it takes from shared libraries."""
+        return iter(())
+
     @cached_property
     def fatbin_sections(self) -> list[Section]:
         """In the order of their offsets."""
