@@ -11,7 +11,7 @@ MAX_NESTING = 4
 SKOPEO_MARK = b"Directory Transport"  # how the file `version` starts in a skopeo `dir:` folder
 
 _IMAGE_PART = re.compile(
-    r"blobs(/.*)?|[0-9a-f]{64}(\.json|\.tar(\.gz)?|/.*)?|sha256:\w+"
+    r"blobs(/.*)?|[0-9a-f]{64}(\.json|\.manifest\.json|\.tar(\.gz)?|/.*)?|sha256:\w+"
     r"|oci-layout|repositories|version|(manifest|index)\.json"
 )
 

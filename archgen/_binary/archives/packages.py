@@ -2,18 +2,21 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Iterator
+from functools import cache
 
 from archgen._binary.archives import ar, tars
 from archgen._binary.archives.folders import resolve
-from archgen._binary.archives.images import Blobs, ContainerImage, images_in
 from archgen._binary.archives.items import Item, is_conda, may_be_an_image_part
+from archgen._binary.archives.manifests import MARKS, ImageStore, docker_entries, store_in
 from archgen._binary.archives.spool import Spool, as_damage, chunks_of, decompressing
 from archgen._binary.archives.zips import Archive
 from archgen._binary.formats.sniff import COMPRESSED, HEAD, Form, sniff
 from archgen._binary.formats.source import BytesSource, DamageError, FileSource, Source
 
 _MAX_IMAGE_FILES = 100_000
+_LAYER_OR_CONFIG = re.compile(r"[^/]+\.json|.+\.(tar(\.\w+)?|tgz)|[^/]+/(VERSION|json)")
 
 
 def form_within(source: Source, form: Form) -> Form | None:
@@ -22,25 +25,28 @@ def form_within(source: Source, form: Form) -> Form | None:
         return sniff(BytesSource(decompressing(source, form).read(HEAD)), "")
 
 
-def images_of_layout(folder: str) -> list[ContainerImage]:
-    """The images in a folder that is an OCI layout or a skopeo `dir:` image."""
+def store_of_folder(folder: str) -> ImageStore | None:
+    """What a folder that is an OCI layout or a skopeo `dir:` image holds."""
 
     def blob(path: str) -> Source | None:
         inside = os.path.join(folder, posixpath.normpath(f"/{path}").lstrip("/"))
         return FileSource(inside) if os.path.isfile(inside) else None
 
-    return images_in(blob)
+    return store_in(blob)
 
 
-def images_of_tar(source: Source, form: Form) -> tuple[list[ContainerImage], Iterator[Item]]:
+def store_of_tar(source: Source, form: Form) -> tuple[ImageStore | None, Iterator[Item]]:
     """The container images in a tar file, if it has any, and the other items that lie beside them."""
     if form in COMPRESSED:
-        first_path = next((item.path for item in tars.items(source) if item.path), "")
-        if not may_be_an_image_part(first_path):
-            return [], iter(())
+        first_path = next((item.path for item in tars.items(source) if item.open or item.link), "")
+        if not may_be_an_image_part(first_path) and not _LAYER_OR_CONFIG.fullmatch(first_path):
+            return None, iter(())
         # The manifest comes last, so an image is first decompressed into one temporary file.
         source = _decompressed(source, form)
-    return images_in(_blobs(source)), _items_beside_images(source)
+    if not _has_an_image_mark(source):
+        return None, iter(())
+    blobs = _TarBlobs(source)
+    return store_in(blobs.open), blobs.other_items()
 
 
 def items_of(source: Source, form: Form, name: str) -> Iterator[Item]:
@@ -60,38 +66,50 @@ def _decompressed(source: Source, form: Form) -> Spool:
     return Spool(chunks_of(decompressing(source, form)))
 
 
-def _items_beside_images(source: Source) -> Iterator[Item]:
-    return (item for item in tars.items(source) if not may_be_an_image_part(item.path))
-
-
-def _blobs(source: Source) -> Blobs:
-    """Index a tar file's image parts. Links are followed, as `docker save` links a shared layer."""
-    parts: dict[str, Item] = {}
+def _has_an_image_mark(source: Source) -> bool:
     try:
-        for item in tars.items(source):
-            if may_be_an_image_part(item.path) and len(parts) < _MAX_IMAGE_FILES:
-                parts[item.path] = item
+        return any(item.path in MARKS for item in tars.items(source))
     except DamageError:
-        # If this is no image, the damage is reported later, when the tar file's items are read.
-        if "manifest.json" in parts or "oci-layout" in parts:
-            raise
+        return False  # the damage is reported when the tar file's items are read
 
-    def link_at(path: str) -> str | None:
-        item = parts.get(path)
+
+class _TarBlobs:
+    """A tar file's members, by path. Links are followed, as `docker save` links a shared layer."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._opened: set[str] = set()
+        self._items: dict[str, Item] = {}
+        for item in tars.items(source):
+            if len(self._items) < _MAX_IMAGE_FILES or item.path in MARKS:
+                self._items[item.path] = item
+
+    def open(self, path: str) -> Source | None:
+        item = self._items.get(resolve(path, self._link_at))
+        if not item or not item.open:
+            return None
+        self._opened |= {posixpath.normpath(path), item.path}
+        return item.open()
+
+    def other_items(self) -> Iterator[Item]:
+        for item in tars.items(self._source):
+            if item.path not in self._opened and not may_be_an_image_part(item.path):
+                yield item
+
+    def _link_at(self, path: str) -> str | None:
+        item = self._items.get(path)
         if not item or not item.link:
             return None
         return f"/{item.link}" if item.hard else item.link
 
-    def blob(path: str) -> Source | None:
-        item = parts.get(resolve(path, link_at))
-        return item.open() if item and item.open else None
-
-    return blob
-
 
 def _tar_items(source: Source) -> Iterator[Item]:
     for item in tars.items(source):
-        if item.path == "oci-layout":
+        is_of_an_image = item.path == "oci-layout"
+        if item.path == "manifest.json" and item.open:
+            item = item._replace(open=cache(item.open))  # a stream's item can be opened only once
+            is_of_an_image = bool(item.open and docker_entries(item.open()))
+        if is_of_an_image:
             raise DamageError("it holds a container image after other files; decompress it first")
         yield item
 

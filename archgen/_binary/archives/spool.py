@@ -87,7 +87,10 @@ def seekable(source: Source) -> Source:
 
 def decompressing(source: Source, form: Form | None) -> IO[bytes]:
     """A stream of a compressed file's contents. A file of any other format is streamed as it is."""
-    file: Any = SourceFile(source)
+    return decompressing_file(SourceFile(source), form)
+
+
+def decompressing_file(file: Any, form: Form | None) -> IO[bytes]:
     if form is Form.GZIP:
         import gzip
 

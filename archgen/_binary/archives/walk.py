@@ -1,8 +1,6 @@
 """The one walk: from the paths that a user names to each binary under them, once."""
 
 import os
-import posixpath
-import re
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
@@ -13,6 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from archgen._base.errors import ArchgenError
 from archgen._binary.archives.folders import FoundPath, files_under, real_path, resolve
 from archgen._binary.archives.items import MAX_NESTING, Item, is_conda
+from archgen._binary.archives.names import image_name, looks_important, should_be_readable
+from archgen._binary.archives.names import looks_like_a_binary as looks_like_a_binary
+from archgen._binary.archives.payloads import Payload, end_of_code, payload_of_program, payload_of_script
 from archgen._binary.formats.sniff import BINARIES, COMPRESSED, Form, sniff
 from archgen._binary.formats.source import DamageError, FileSource, Source
 from archgen._model.code import Cause
@@ -22,14 +23,9 @@ from archgen._model.steps import Advice, Unpack
 
 if TYPE_CHECKING:
     from archgen._binary.archives.images import ContainerImage
+    from archgen._binary.archives.manifests import ImageStore
 
 _MOST_FOLDERS = 32  # in a member's name, that --ignore is tried on
-_BINARY_NAME = re.compile(r"(?i)\.(so(\.\d+)*|a|o|dll|pyd|cubin|fatbin)$")
-_PACKAGE_NAME = re.compile(
-    r"(?i)\.(whl|zip|egg|jar|nupkg|pt2|pyz|pex|conda|tar(\.\w{1,4})?|tgz|tbz2?|txz|tlz|tzst|deb|rpm|sif|sqsh|7z)$"
-)
-# Named like a library, and soundly something else: Mach-O, WebAssembly, a linker script
-_HARMLESS = re.compile(rb"\A(\xcf\xfa\xed\xfe|\xca\xfe\xba\xbe|\0asm)|\b(INPUT|GROUP) ?\(")
 _UNPACKERS = {
     Form.RPM: "rpm2cpio FILE | cpio -idm",
     Form.SQUASHFS: "unsquashfs -d FOLDER FILE",
@@ -48,6 +44,8 @@ class Member(NamedTuple):
     form: Form | None = None
     is_in_a_package: bool = False  # in any container but a single zip, whose members can be replaced
     is_outside_the_paths: bool = False  # only a symbolic link leads to it from the paths that were given
+    payload_at: int | None = None  # where an archive starts that a program carries
+    unread_payload: Unread | None = None  # why that archive's files are not members too
 
     @property
     def size(self) -> int:
@@ -105,16 +103,16 @@ class Walk:
         location = Location.of(file.name)
         if isinstance(file.status, OSError):
             is_missing = isinstance(file.status, FileNotFoundError) or os.path.islink(file.path)
-            if is_missing and not _looks_important(file.name):
+            if is_missing and not looks_important(file.name):
                 return
             if is_missing and file.in_root:
                 self.dangling_links.append(file.name)
             else:
                 yield Member(location, Unread(f"cannot read it: {file.status.strerror}"))
         elif stat.S_ISDIR(file.status.st_mode):
-            from archgen._binary.archives.packages import images_of_layout
+            from archgen._binary.archives.packages import store_of_folder
 
-            yield from _guarded(location, lambda: self._images(location, images_of_layout(file.path)))
+            yield from _guarded(location, lambda: self._store(location, store_of_folder(file.path)))
         else:
             yield from self._file(location, partial(FileSource, file.path, file.status.st_size), named)
 
@@ -124,44 +122,72 @@ class Walk:
     def _opened(self, location: Location, source: Source, named: bool) -> Iterator[Member]:
         name = location.path
         form = sniff(source, name)
-        if form in BINARIES or (form is None and self._is_document(name)):
+        if form in (Form.ELF, Form.COFF) and not looks_like_a_binary(name):
+            yield from self._program(location, _lasting(source), form)
+        elif form in BINARIES or (form is None and self._is_document(name)):
             yield Member(location, _lasting(source), form)
         elif form in _UNPACKERS:
             fact = f"it is {form.value}, which archgen does not read"
             yield Member(location, Unread(fact, Cause.NOT_READ, (Unpack(_UNPACKERS[form]), Advice.IGNORE)))
-        elif form and (named or _looks_important(name) or _is_worth_entering(source, form)):
+        elif form and (named or looks_important(name) or _is_worth_entering(source, form)):
             is_plain_zip = form is Form.ZIP and len(location.parts) == 1 and not is_conda(name)
-            for member in self._container(location, source, form):
-                yield member if is_plain_zip else member._replace(is_in_a_package=True)
-        elif form is None and _should_be_readable(name, source, named):
+            members = self._container(location, source, form)
+            yield from members if is_plain_zip else _as_packaged(members)
+        elif form is None and source.peek(0, 2) == b"#!" and (payload := payload_of_script(source)):
+            if payload.unread:
+                yield Member(location, payload.unread)
+            yield from self._carried(location, payload)
+        elif form is None and should_be_readable(name, source, named):
             fact = "not a binary, archive or wheel that archgen can read" if source.size else "it is empty"
             yield Member(location, Unread(fact))
 
-    def _container(self, location: Location, source: Source, form: Form) -> Iterator[Member]:
-        from archgen._binary.archives import packages, spool
+    def _program(self, location: Location, source: Source, form: Form) -> Iterator[Member]:
+        payload = None
+        if code_end := end_of_code(source, form):
+            source = _seekable(source)
+            payload = payload_of_program(source, code_end)
+        if payload is None:
+            yield Member(location, source, form)
+            return
+        yield Member(location, source, form, payload_at=payload.start, unread_payload=payload.unread)
+        yield from self._carried(location, payload)
 
-        if len(location.parts) > MAX_NESTING:
-            raise DamageError(f"archives are nested deeper than the limit of {MAX_NESTING}")
-        source = spool.seekable(source)
+    def _carried(self, location: Location, payload: Payload) -> Iterator[Member]:
+        _require_room_to_nest(location)
+        return _as_packaged(self._items(location, payload.items))
+
+    def _container(self, location: Location, source: Source, form: Form) -> Iterator[Member]:
+        from archgen._binary.archives import packages
+
+        _require_room_to_nest(location)
+        source = _seekable(source)
         is_tar = form is Form.TAR or (form in COMPRESSED and packages.form_within(source, form) is Form.TAR)
         if is_tar:
-            images, other_items = packages.images_of_tar(source, form)
-            if images:
-                yield from self._images(location, images)
+            store, other_items = packages.store_of_tar(source, form)
+            if store:
+                yield from self._store(location, store)
                 yield from self._items(location, other_items)
                 return
         is_one_compressed_file = form in COMPRESSED and not is_tar
         items = packages.items_of(source, form, location.path)
         yield from self._items(location, items, named=is_one_compressed_file)
 
-    def _images(self, location: Location, images: "list[ContainerImage]") -> Iterator[Member]:
-        from archgen._binary.archives.images import visible_items
+    def _store(self, location: Location, store: "ImageStore | None") -> Iterator[Member]:
+        if store is None:
+            return
+        has_several = len(store.images) + len(store.artifact_files) > 1
+        for number, image in enumerate(store.images, 1):
+            image_location = location.inside(image_name(number, image.label)) if has_several else location
+            yield from _as_packaged(_guarded(image_location, partial(self._image, image_location, image)))
+        yield from _as_packaged(self._items(location, store.artifact_files))
 
-        for number, image in enumerate(images, 1):
-            image_location = location.inside(f"{number}: {image.label}") if len(images) > 1 else location
-            self.images[image_location] = image._replace(layers=[])
-            for member in self._items(image_location, visible_items(image)):
-                yield member._replace(is_in_a_package=True)
+    def _image(self, location: Location, image: "ContainerImage") -> Iterator[Member]:
+        from archgen._binary.archives.images import CompatDriverSearch, visible_items
+
+        self.images[location] = image._replace(layers=[])
+        search = CompatDriverSearch()
+        yield from self._items(location, search.watching(visible_items(image)))
+        self.images[location] = image._replace(layers=[], compat_driver=search.result())
 
     def _items(self, container: Location, items: Iterable[Item], named: bool = False) -> Iterator[Member]:
         skip_folder = cache(self._skip)
@@ -182,7 +208,7 @@ class Walk:
                 hard_links.add(item.path)
             if not item.open:
                 continue
-            if _looks_important(item.path):
+            if looks_important(item.path):
                 important_files.add(item.path)
             if not is_ignored(item.path):
                 for member in self._file(container.inside(item.path), item.open, named):
@@ -193,7 +219,7 @@ class Walk:
             target = resolve(path, link_targets.get)
             if target in read_files:
                 self._add_name(container.inside(target), container.inside(path))
-            elif not _looks_important(path):
+            elif not looks_important(path):
                 continue
             elif path in hard_links and is_ignored(target) and not is_ignored(path):
                 fact = f"its bytes are stored under the name {target}, which --ignore passes over"
@@ -215,6 +241,23 @@ def _guarded(location: Location, members: Callable[[], Iterator[Member]]) -> Ite
         yield Member(location, Unread(error.fact))
 
 
+def _as_packaged(members: Iterable[Member]) -> Iterator[Member]:
+    return (member._replace(is_in_a_package=True) for member in members)
+
+
+def _require_room_to_nest(location: Location) -> None:
+    if len(location.parts) > MAX_NESTING:
+        raise DamageError(f"archives are nested deeper than the limit of {MAX_NESTING}")
+
+
+def _seekable(source: Source) -> Source:
+    if source.seeks_cheaply:
+        return source
+    from archgen._binary.archives.spool import seekable
+
+    return seekable(source)
+
+
 def _lasting(source: Source) -> Source:
     if source.seeks_cheaply:
         return source
@@ -223,33 +266,16 @@ def _lasting(source: Source) -> Source:
     return detached(source)
 
 
-def looks_like_a_binary(name: str) -> bool:
-    return bool(_BINARY_NAME.search(name))
-
-
-def _looks_important(name: str) -> bool:
-    return looks_like_a_binary(name) or bool(_PACKAGE_NAME.search(name))
-
-
 def _is_worth_entering(source: Source, form: Form) -> bool:
     """For a file whose name does not say: `docker save` output has no ending, and NumPy's data is a zip."""
     if form not in (Form.ZIP, *COMPRESSED):
         return True
-    from archgen._binary.archives import packages, spool, zips
+    from archgen._binary.archives import packages, zips
 
     try:
         if form is Form.ZIP:
-            members = zips.Archive(spool.seekable(source)).members
-            return any(_looks_important(member.filename) for member in members)
+            members = zips.Archive(_seekable(source)).members
+            return any(looks_important(member.filename) for member in members)
         return packages.form_within(source, form) in (Form.TAR, *BINARIES, *_UNPACKERS)
     except DamageError:
         return False
-
-
-def _should_be_readable(name: str, source: Source, named: bool) -> bool:
-    if posixpath.basename(name).startswith("._"):  # macOS keeps a file's attributes under such a name
-        return named
-    if named or _looks_important(name):
-        return not _HARMLESS.search(source.peek(0, 1024))
-    # These endings have other uses too, so only a blank or cut file is suspect.
-    return name.lower().endswith((".lib", ".obj", ".exe")) and source.peek(0, 2) in (b"MZ", b"\0\0", b"")

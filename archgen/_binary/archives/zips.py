@@ -18,8 +18,14 @@ _LOCAL_HEADER = struct.Struct("<4s2xH18xHH")
 UTF8_NAME = 0x800  # a flag of a member
 _ENCRYPTED = 0x1  # a flag of a member
 _MAX_LINK = 4096
+_LONGEST_END = 22 + 0xFFFF  # the last record, with its comment
 _WINDOW = 2 << 20  # how far back a read may go without inflating anything again
 _MAX_BOOKMARKS = 256  # each takes about 50 kB of memory
+
+
+def may_end_in_a_zip(source: Source, earliest: int) -> bool:
+    """Whether the mark that ends a zip's directory is near the end, and not before `earliest`."""
+    return b"PK\5\6" in source.peek(max(earliest, source.size - _LONGEST_END), _LONGEST_END)
 
 
 class Archive:

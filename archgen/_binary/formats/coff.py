@@ -67,6 +67,8 @@ class Coff(Layout):
             table_at = optional_at + optional_size
             strings_at = symbols_at + _SYMBOL_SIZE * symbol_count
 
+        self.last_header_at: int = table_at + (section_count - 1) * _SECTION.size  # of the last section
+        self.strings_at: int | None = strings_at if symbol_count else None  # they follow the symbols
         self._image_base: int = 0
         self._imports_address: int = 0
         self._exports_address: int = 0

@@ -63,6 +63,11 @@ def read_header(source: Source) -> Header:
     return Header(*source.unpack(_HEADER, 0, "the ELF header"))
 
 
+def read_segments(source: Source, header: Header) -> list[Segment]:
+    size = header.segment_count * SEGMENT.size
+    return [Segment(*fields) for fields in source.table(SEGMENT, header.segments_at, size)]
+
+
 class Elf(Layout):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
@@ -85,8 +90,7 @@ class Elf(Layout):
         return FileKind.LIBRARY
 
     def segments(self) -> list[Segment]:
-        size = self.header.segment_count * SEGMENT.size
-        return [Segment(*fields) for fields in self.source.table(SEGMENT, self.header.segments_at, size)]
+        return read_segments(self.source, self.header)
 
     def spans_to_scan(self) -> list[tuple[int, int]]:
         """All but the large tables: a third of a C++ library can be symbols and unwinding data."""

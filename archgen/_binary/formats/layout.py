@@ -122,3 +122,14 @@ class Layout:
             if 0 <= address - section.address < section.size:
                 return section.offset + address - section.address
         return None
+
+
+class BrokenLayout(Layout):
+    """A library, program or object whose tables cannot be read. Only its kind is known."""
+
+    def __init__(self, source: Source, kind: FileKind) -> None:
+        super().__init__(source)
+        self._kind = kind
+
+    def kind(self) -> FileKind:
+        return self._kind

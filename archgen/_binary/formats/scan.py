@@ -70,7 +70,7 @@ def _next_magic(source: Source, position: int, end: int, ptx_marks: set[int]) ->
             ptx_marks.add(position + mark_at)
         if magic_at >= 0:
             start = position + magic_at
-            return start if start + fatbin.HEADER.size <= source.size else None
+            return start if start < end and start + fatbin.HEADER.size <= source.size else None
         position += step
         step = min(step * 4, _LONGEST_STEP)
     return None

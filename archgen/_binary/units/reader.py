@@ -6,11 +6,13 @@ from itertools import islice
 from typing import NamedTuple
 
 from archgen._binary.archives.items import MAX_NESTING
+from archgen._binary.archives.names import looks_like_a_binary
 from archgen._binary.archives.walk import Member
 from archgen._binary.formats import coff, elf, fatbin
+from archgen._binary.formats.blanks import blank_part
 from archgen._binary.formats.cubin import Cubin, toolkit_of
 from archgen._binary.formats.fatbin import Container
-from archgen._binary.formats.layout import FATBIN, RELOCATABLE, Layout, Section
+from archgen._binary.formats.layout import FATBIN, RELOCATABLE, BrokenLayout, Layout, Section
 from archgen._binary.formats.scan import Scan, ptx_image, scan
 from archgen._binary.formats.sniff import BINARIES, THIN_MAGIC, Form, sniff
 from archgen._binary.formats.source import DamageError, Source
@@ -20,7 +22,7 @@ from archgen._binary.units.toolkits import ToolkitReader, Toolkits
 from archgen._binary.units.unit import Host, Previews, Unit
 from archgen._model import ptx
 from archgen._model.code import Cause, Image, Kind, Role
-from archgen._model.facts import Unread
+from archgen._model.facts import FileKind, Unread
 from archgen._model.location import Location
 from archgen._model.steps import Advice
 
@@ -67,13 +69,17 @@ def read(member: Member, toolkits: Toolkits = Toolkits.OF_ALL_UNITS) -> Binary:
     source = member.content
     if isinstance(source, Unread):
         return Binary(member, unread=(source,))
-    reader = _PartReader(member.location.path, toolkits)
+    reader = _PartReader(member.location.path, toolkits, member.payload_at)
     parts = list(reader.parts(source, member.form, name="", depth=0))
     units = tuple(unit for part in parts for unit in part.units)
     unread = [unread for part in parts for unread in part.unread]
     unread += _unknown_images(units)
+    if member.unread_payload:
+        unread.append(member.unread_payload)
 
     layout = None if member.form is Form.AR else parts[0].layout
+    if layout is None and member.form in (Form.ELF, Form.COFF):
+        layout = BrokenLayout(source, _kind_by_name(member.location.path))
     layouts = [unit.host.layout for unit in units]
     if layout:
         layouts.append(layout)
@@ -92,9 +98,10 @@ def read(member: Member, toolkits: Toolkits = Toolkits.OF_ALL_UNITS) -> Binary:
 
 
 class _PartReader:
-    def __init__(self, path: str, toolkits: Toolkits) -> None:
+    def __init__(self, path: str, toolkits: Toolkits, payload_at: int | None) -> None:
         self._path = path
         self._toolkits = toolkits
+        self._payload_at = payload_at
 
     def parts(self, source: Source, form: Form | None, name: str, depth: int) -> Iterator[_Part]:
         """`name` is that of a member of a static archive, and is empty for the file itself."""
@@ -117,7 +124,7 @@ class _PartReader:
                 yield _Part(None, [], [_damage(name, member.fact)])
                 continue
             form = sniff(member, name)
-            if form is None and name.endswith(".o"):
+            if form is None and (name.endswith(".o") or _is_blank(member)):
                 yield _Part(None, [], [_damage(name, "not an object file that archgen can read")])
             elif form and (form not in BINARIES or is_thin_archive(member)):
                 what = "a thin archive" if form is Form.AR else form.value
@@ -134,14 +141,21 @@ class _PartReader:
         elif source.seeks_cheaply:
             layout = _layout(source, form)
             toolkit_reader = ToolkitReader(source, sampled=self._is_sampled(layout))
-            scanned = scan(source, layout.spans_to_scan(), toolkit_reader.with_toolkits)
+            scanned = scan(source, self._spans_to_scan(layout), toolkit_reader.with_toolkits)
         else:
             scanned = self._scan_stream(source, previews)
             layout = _layout(source, form)
+        if blank := blank_part(layout, form):
+            raise DamageError(f"it is blank from some point on: {blank} is all zeros")
         damage = scanned.damage or islice(missed_code(layout, scanned.containers), 1)
         host = Host(layout, form, scanned.containers, name, previews)
         units = [*_units(host, scanned.containers), *(Unit(host, text, Role.TEXT) for text in scanned.texts)]
         return _Part(layout, units, [_damage(name, fact) for fact in damage])
+
+    def _spans_to_scan(self, layout: Layout) -> list[tuple[int, int]]:
+        """The files of an archive that a program carries are members of their own."""
+        limit = self._payload_at or layout.source.size
+        return [(start, min(end, limit)) for start, end in layout.spans_to_scan()]
 
     def _is_sampled(self, layout: Layout) -> bool:
         if self._toolkits is Toolkits.OF_OWN_UNITS:
@@ -164,6 +178,18 @@ class _PartReader:
 
 def is_thin_archive(source: Source) -> bool:
     return source.peek(0, len(THIN_MAGIC)) == THIN_MAGIC
+
+
+def _is_blank(source: Source) -> bool:
+    return (
+        source.size > 0 and not any(source.peek(0, _SMALLEST_ELF_HEADER)) and source.is_zeros(0, source.size)
+    )
+
+
+def _kind_by_name(path: str) -> FileKind:
+    if path.lower().endswith((".o", ".obj")):
+        return FileKind.LINK_INPUT
+    return FileKind.LIBRARY if looks_like_a_binary(path) else FileKind.PROGRAM
 
 
 def _damage(member_name: str, fact: str) -> Unread:
