@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 
 from archgen._binary.compat import release_of_driver
+from archgen._binary.survey import Survey
 from archgen._catalog.architectures import is_tegra
 from archgen._catalog.drivers import Floor, highest, is_consumer, meets, paired_floor
 from archgen._check.rebuilds import newer_drivers
@@ -15,6 +16,7 @@ from archgen._model.fleet import Gpu
 from archgen._model.location import Location
 from archgen._model.steps import Advice, Step
 from archgen._model.versions import Release, parse_driver
+from archgen._rule.hosts import runs_on
 
 _CONSTRAINT = re.compile(r"(cuda|driver|arch|brand)(>=|<=|!=|=|>|<)([\w.]+)")
 _COMPARISONS = {
@@ -61,6 +63,15 @@ def refusal(location: Location, environment: Mapping[str, str], gpu: Gpu) -> Fin
 
 def required_release(environment: Mapping[str, str]) -> Release | None:
     return _release_named_in(_requirements(environment))
+
+
+def is_of_another_platform(survey: Survey, location: Location, gpu: Gpu) -> bool:
+    """Whether a file is in an image that a row's hosts would not pull, as one beside it is for their CPU."""
+    image = survey.image_of(location)
+    if image is None or len(image.parts) == 1 or runs_on(survey.images[image].cpu, gpu):
+        return False
+    cpus_beside = [other.cpu for at, other in survey.images.items() if at.parts[:-1] == image.parts[:-1]]
+    return any(runs_on(cpu, gpu) for cpu in cpus_beside)
 
 
 def _requirements(environment: Mapping[str, str]) -> list[str]:

@@ -37,7 +37,8 @@ def layer_items(source: Source, digest: "Digest | None") -> Iterator[Item]:
     if digest is None:
         stream = decompressing(source, form)
     elif digest.is_of_the_tar:
-        stream = hashing = HashingStream(decompressing(source, form), digest)
+        hashing = HashingStream(decompressing(source, form), digest)
+        stream = hashing
     else:
         hashing = HashingStream(decompressing(source, None), digest)
         stream = decompressing_file(hashing, form)
