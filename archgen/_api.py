@@ -164,14 +164,32 @@ def audit(
     only: str | None = None,
     jit: str | None = None,
     accept: _Path | None = None,
+    extras: str | Iterable[str] = (),
+    groups: str | Iterable[str] = (),
+    require_cuda: str | Iterable[str] = (),
+    python: str | None = None,
+    os: str | None = None,
 ) -> Audit:
     """Judge installed software, package by package. With nothing named, audit the active environment."""
     from archgen._audit import run
+    from archgen._audit.fetching.platforms import SYSTEMS
     from archgen._audit.gather import Request
     from archgen._binary.units.workers import Workers
     from archgen._render.reports import audit_report
 
-    request = Request(_texts(targets), _texts(requirements))
+    if os not in (None, *SYSTEMS):
+        raise ArchgenError(f"'{os}' is not a value of os", hint=f"choose from {', '.join(SYSTEMS)}")
+    if not isinstance(python, str | None):  # as a number, 3.10 would be 3.1
+        raise ArchgenError(f"{python!r} is not a Python version", hint='write it as a string: python="3.12"')
+    request = Request(
+        targets=_texts(targets),
+        requirement_files=_texts(requirements),
+        python=python,
+        extras=_texts(extras),
+        groups=_texts(groups),
+        require_cuda=_texts(require_cuda),
+        system=os,
+    )
     return audit_report(
         run.audit(request, _adjusted(fleet, only, {"jit": jit}), _accepted(accept), Workers())
     )

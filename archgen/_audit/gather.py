@@ -1,20 +1,30 @@
-"""From what the user named to paths on disk, for each CPU of the fleet."""
+"""From what the user named to paths on disk, for each kind of host in the fleet."""
 
 import os
-import platform
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
 from archgen._audit.environments import active_environment
-from archgen._audit.fetching.platforms import Platform
+from archgen._audit.fetching.platforms import Platform, PythonVersion, local_cpu, possible_systems
 from archgen._audit.notes import Notes
 from archgen._audit.rows import Unaudited
 from archgen._audit.targets import is_image_name, is_requirement
 from archgen._base.errors import ArchgenError
 from archgen._base.phrases import listed
 from archgen._binary.archives.walk import require_paths
-from archgen._model.fleet import CPUS, Gpu
+from archgen._catalog.architectures import is_tegra
+from archgen._model.code import Cause
+from archgen._model.facts import Package, Unread
+from archgen._model.fleet import Gpu
+from archgen._model.steps import Advice
+
+_ONLY_WINDOWS = "These rows have a Windows driver, so Windows wheels were fetched (for WSL, give --os linux)"
+_EITHER_SYSTEM = (
+    "These rows' drivers could be for Linux or Windows, and Linux wheels were fetched (--os says which)"
+)
 
 
 class Request(NamedTuple):
@@ -25,30 +35,35 @@ class Request(NamedTuple):
     extras: Sequence[str] = ()  # of a lock file's project
     groups: Sequence[str] = ()  # a lock file's dependency groups, beyond its default ones
     require_cuda: Sequence[str] = ()  # packages that fail if they have no CUDA code
+    cpu: str | None = None  # of the rows that state none
+    system: str | None = None  # the hosts' operating system, whatever their drivers suggest
 
 
 class Scope(NamedTuple):
-    """What is audited for the rows of one CPU."""
+    """What is audited for the rows of one platform."""
 
     gpus: tuple[Gpu, ...]
     paths: list[str]
     names: list[str]  # as the user gave them
     downloads: list[str]
     unfetched: list[Unaudited]
+    named_packages: list[str]  # the canonical names of the requirements among the targets that apply here
+
+
+class _Targets(NamedTuple):
+    """A request's targets, by kind."""
+
+    paths: list[str]
+    images: list[str]
+    requirements: list[str]
+    requirement_files: list[str]
 
 
 def scopes(request: Request, gpus: Sequence[Gpu], notes: Notes) -> Iterator[Scope]:
+    targets = _sorted_targets(request)
+    _require_lock_file_for_choices(request, targets.requirement_files)
     names = [*request.targets, *request.requirement_files]
-    paths: list[str] = []
-    requirements: list[str] = []
-    images: list[str] = []
-    for target in request.targets:
-        if not os.path.lexists(target) and is_requirement(target):
-            requirements.append(target)
-        elif not os.path.lexists(target) and is_image_name(target):
-            images.append(target)
-        else:
-            paths.append(target)
+    paths = targets.paths
     if not names:
         paths = active_environment()
         names = list(paths)
@@ -57,28 +72,113 @@ def scopes(request: Request, gpus: Sequence[Gpu], notes: Notes) -> Iterator[Scop
     for path in paths:
         if path.endswith((".lock", ".toml", ".txt", ".in")) and os.path.isfile(path):
             raise ArchgenError("this is a list of packages", place=path, hint=f"give it as -r {path}")
-    if not (requirements or images or request.requirement_files):
-        yield Scope(gpus=tuple(gpus), paths=paths, names=names, downloads=[], unfetched=[])
+    needs_wheels = bool(targets.requirements or targets.requirement_files)
+    if not needs_wheels and not targets.images:
+        yield Scope(gpus=tuple(gpus), paths=paths, names=names, downloads=[], unfetched=[], named_packages=[])
         return
 
     from archgen._audit.fetching.images import fetch_image
-    from archgen._audit.fetching.wheels import fetch_wheels
+    from archgen._audit.fetching.requirements import applies
 
-    usual_cpu = platform.machine() if platform.machine() in CPUS else CPUS[0]
-    if unstated := [gpu.name for gpu in gpus if gpu.cpu is None]:
-        notes.say(
-            f"The fleet states no `cpu` for {listed(unstated)}, so builds for {usual_cpu} were fetched."
-        )
-    python = request.python or f"{sys.version_info.major}.{sys.version_info.minor}"
-    for cpu in dict.fromkeys(gpu.cpu or usual_cpu for gpu in gpus):
-        wheels, unfetched = fetch_wheels(
-            requirements, request.requirement_files, Platform.of(cpu, python), request.tell
-        )
-        downloads = [*wheels, *(fetch_image(name, cpu, request.tell) for name in images)]
+    requirements = [Requirement(text) for text in targets.requirements]
+    images_by_cpu: dict[str, list[str]] = {}
+    for platform, rows in rows_by_platform(request, gpus, notes, for_wheels=needs_wheels).items():
+        wheels, unfetched = _fetch_wheels(request, targets, platform, notes) if needs_wheels else ([], [])
+        if platform.cpu not in images_by_cpu:
+            images_by_cpu[platform.cpu] = [
+                fetch_image(name, platform.cpu, request.tell) for name in targets.images
+            ]
+        downloads = [*wheels, *images_by_cpu[platform.cpu]]
+        named_packages = [
+            canonicalize_name(requirement.name)
+            for requirement in requirements
+            if applies(requirement.marker, platform)
+        ]
         yield Scope(
-            gpus=tuple(gpu for gpu in gpus if (gpu.cpu or usual_cpu) == cpu),
+            gpus=tuple(rows),
             paths=[*paths, *downloads],
             names=names,
             downloads=downloads,
-            unfetched=[Unaudited(package, why) for package, why in unfetched],
+            unfetched=unfetched,
+            named_packages=list(dict.fromkeys(named_packages)),
         )
+
+
+def rows_by_platform(
+    request: Request, gpus: Sequence[Gpu], notes: Notes, *, for_wheels: bool = True
+) -> dict[Platform, list[Gpu]]:
+    """Group the rows that get the same files, and note what had to be assumed. Images depend only on CPUs."""
+    python = PythonVersion.of(request.python)
+    usual_cpu = request.cpu or local_cpu()
+    unstated = [gpu.name for gpu in gpus if gpu.cpu is None]
+    if unstated and not request.cpu:
+        notes.say(
+            f"The fleet states no `cpu` for {listed(unstated)}, so builds for {usual_cpu} were fetched."
+        )
+    rows: dict[Platform, list[Gpu]] = {}
+    for gpu in gpus:
+        platform = Platform(cpu=gpu.cpu or usual_cpu, python=python)
+        if for_wheels:
+            system = request.system or _system_of(gpu, notes)
+            platform = platform._replace(system=system, is_tegra=is_tegra(gpu.capability))
+        rows.setdefault(platform, []).append(gpu)
+    return rows
+
+
+def _system_of(gpu: Gpu, notes: Notes) -> str:
+    systems = possible_systems(gpu)
+    if "windows" in systems:
+        notes.add(_EITHER_SYSTEM if "linux" in systems else _ONLY_WINDOWS, f"{gpu.name} on {gpu.driver}")
+    return "linux" if "linux" in systems else "windows"
+
+
+def _sorted_targets(request: Request) -> _Targets:
+    targets = _Targets(paths=[], images=[], requirements=[], requirement_files=[*request.requirement_files])
+    for target in request.targets:
+        if not os.path.lexists(target) and is_requirement(target):
+            targets.requirements.append(target)
+        elif not os.path.lexists(target) and is_image_name(target):
+            targets.images.append(target)
+        elif os.path.basename(target) == "pyproject.toml":
+            targets.requirement_files.append(target)
+        else:
+            targets.paths.append(target)
+    return targets
+
+
+def _require_lock_file_for_choices(request: Request, requirement_files: Sequence[str]) -> None:
+    if not request.extras and not request.groups:
+        return
+    from archgen._audit.fetching.locks import is_lock_file
+
+    if not any(map(is_lock_file, requirement_files)):
+        option = "--extra" if request.extras else "--group"
+        hint = "give -r uv.lock or -r pylock.toml; write a requirement's own extra as 'jax[cuda12]'"
+        raise ArchgenError(f"{option} goes only with a lock file", hint=hint)
+
+
+def _fetch_wheels(
+    request: Request, targets: _Targets, platform: Platform, notes: Notes
+) -> tuple[list[str], list[Unaudited]]:
+    """The paths of the wheels that would be installed, and the packages that have no wheel."""
+    from archgen._audit.fetching.download import download
+    from archgen._audit.fetching.resolve import resolve
+
+    resolution = resolve(
+        targets.requirements,
+        targets.requirement_files,
+        platform,
+        request.tell,
+        extras=request.extras,
+        groups=request.groups,
+    )
+    for note in resolution.notes:
+        notes.say(note)
+    unfetched = []
+    for package in resolution.packages:
+        if package.wheel is None:
+            fact = f"was not audited: {package.why_no_wheel}"
+            why = Unread(fact, Cause.NO_WHEEL, (Advice.AUDIT_A_BUILT_WHEEL,))
+            unfetched.append(Unaudited(Package(package.name, package.version), why))
+    paths = download(resolution, platform, request.tell).values()
+    return list(dict.fromkeys(paths)), unfetched

@@ -5,6 +5,7 @@ With no TARGET, it audits the active environment. Nothing that is audited is imp
 
 from argparse import ArgumentParser, Namespace
 
+from archgen._audit.fetching.platforms import SYSTEMS
 from archgen._audit.gather import Request
 from archgen._audit.run import audit
 from archgen._binary.units.workers import Workers
@@ -12,6 +13,7 @@ from archgen._cli import options as shared
 from archgen._cli import reports
 from archgen._cli.console import complain, progress_bar, say, say_json, warn, width
 from archgen._model.answer import Answer
+from archgen._model.fleet import parse_cpu
 from archgen._model.results import AuditResult
 from archgen._render.audit_text import audit_text
 from archgen._render.for_ci import audit_for_ci
@@ -39,7 +41,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         )
     )
     parser.add_argument(
-        "--python", metavar="X.Y", help="fetch wheels for this Python; by default archgen's own"
+        "--python", metavar="X.Y[.Z]", help="fetch wheels for this Python; by default archgen's own"
+    )
+    parser.add_argument(
+        "--os",
+        type=str.lower,
+        choices=SYSTEMS,
+        help="fetch wheels for this system; by default Linux, unless a row's driver is for Windows",
     )
     repeatable = {
         "--extra": "also install this extra of a lock file's project",
@@ -66,6 +74,8 @@ def run(options: Namespace) -> Answer:
         extras=options.extra,
         groups=options.group,
         require_cuda=options.require_cuda,
+        cpu=None if options.cpu is None else parse_cpu(options.cpu),
+        system=options.os,
     )
     with progress_bar("auditing") as progress:
         result = audit(request, fleet, accepted, Workers(progress, processes=True))

@@ -1,36 +1,38 @@
 """Fetch a container image by name, with whichever tool is installed."""
 
 import os
+import re
 import shlex
 import shutil
-import subprocess
-import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 
+from archgen._audit.fetching.tools import Tell, ToolRun, new_folder, run_tool
 from archgen._base.errors import CannotTellError
 from archgen._base.phrases import shortened
-from archgen._base.temporary import scratch_folder
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _ENGINES = ("docker", "podman")
+_SECONDS_TO_ANSWER = 60  # for an engine's commands that download nothing
+_IS_ABSENT = re.compile(r"(?i)no such (?:image|object)|image not known")
+
+_Way = Callable[[str], None]  # writes the image to a path, or raises CannotTellError
 
 
-def fetch_image(name: str, cpu: str, tell: Callable[[str], None]) -> str:
-    """Fetch an image for this CPU, and return the path of a temporary copy. `tell` reports progress."""
+def fetch_image(name: str, cpu: str, tell: Tell) -> str:
+    """Fetch an image for this CPU, and return the path of a temporary copy."""
     name = name.removeprefix("docker://")
     file_name = name.rpartition("/")[2].replace(":", "-")
-    path = os.path.join(tempfile.mkdtemp(dir=scratch_folder()), file_name)
     failures = []
-    for commands in _ways_to_fetch(name, _ARCHITECTURES[cpu], path):
-        tool = commands[0][0]
-        if not shutil.which(tool):
-            continue
+    for tool, way in _ways_to_fetch(name, _ARCHITECTURES[cpu]):
         tell(f"fetching {name} for {cpu} with {tool}")
-        failure = _run_until_failure(commands)
-        if failure is None:
-            return path
-        failures.append(failure)
-        shutil.rmtree(path, ignore_errors=True)
+        folder = new_folder()
+        try:
+            way(os.path.join(folder, file_name))
+            return os.path.join(folder, file_name)
+        except CannotTellError as error:
+            failures.append(error.fact)
+            shutil.rmtree(folder, ignore_errors=True)
     if failures:
         fact = f"the image could not be fetched: {failures[0]}"
     else:
@@ -41,38 +43,46 @@ def fetch_image(name: str, cpu: str, tell: Callable[[str], None]) -> str:
     raise CannotTellError(fact, place=name, hint=hint)
 
 
-def _ways_to_fetch(name: str, architecture: str, path: str) -> list[list[list[str]]]:
-    """The ways to try, in order. Each is a list of one tool's commands that write the image to `path`."""
-    ways = []
+def _ways_to_fetch(name: str, architecture: str) -> Iterator[tuple[str, _Way]]:
+    """Yield the ways to try, in order, each with the name of its tool."""
     # An image that was built on this machine is preferred to one in a registry.
-    for engine in _ENGINES:
-        if _has_locally(engine, name, architecture):
-            ways.append([[engine, "save", "-o", path, name]])
-    skopeo = ["skopeo", f"--override-arch={architecture}", "--override-os=linux"]
-    ways.append([[*skopeo, "copy", "-q", f"docker://{name}", f"oci:{path}:image"]])
-    platform_option = f"--platform=linux/{architecture}"
-    ways.append([["crane", "pull", platform_option, name, path]])
-    for engine in _ENGINES:
-        ways.append([[engine, "pull", platform_option, name], [engine, "save", "-o", path, name]])
-    return ways
+    inspections = {}
+    for engine in filter(shutil.which, _ENGINES):
+        command = [engine, "image", "inspect", "--format={{.Architecture}}", name]
+        inspection = run_tool(engine, command, most_seconds=_SECONDS_TO_ANSWER)
+        inspections[engine] = inspection
+        if not inspection.exit_code and architecture in inspection.output.split():
+            yield engine, partial(_save, engine, name)
+    if shutil.which("skopeo"):
+        copy = ["skopeo", f"--override-arch={architecture}", "--override-os=linux", "copy", "-q"]
+        yield "skopeo", lambda path: _run(*copy, f"docker://{name}", f"oci:{path}:image")
+    if shutil.which("crane"):
+        yield "crane", partial(_run, "crane", "pull", f"--platform=linux/{architecture}", name)
+    for engine, inspection in inspections.items():
+        yield engine, partial(_pull_and_save, engine, name, architecture, inspection)
 
 
-def _has_locally(engine: str, name: str, architecture: str) -> bool:
-    if not shutil.which(engine):
-        return False
-    process = _run([engine, "image", "inspect", "--format={{.Architecture}}", name])
-    return process.stdout.strip() == architecture
+def _save(engine: str, name: str, path: str) -> None:
+    _run(engine, "save", "-o", path, name)
 
 
-def _run_until_failure(commands: list[list[str]]) -> str | None:
-    """Run the commands in order. Return the error of the first that fails, or None if none does."""
-    for command in commands:
-        process = _run(command)
-        if process.returncode:
-            last_line = process.stderr.strip().rpartition("\n")[2] or f"exit code {process.returncode}"
-            return f"{command[0]}: {shortened(last_line, 400)}"
-    return None
+def _pull_and_save(engine: str, name: str, architecture: str, inspection: ToolRun, path: str) -> None:
+    """A pull gives the name to what it pulls. So leave an existing name alone, and leave no new one behind."""
+    if not inspection.exit_code:
+        raise CannotTellError(
+            f"pulling it for {architecture} would replace the image that {engine} has under this name,"
+            " which skopeo and crane do not"
+        )
+    _run(engine, "pull", f"--platform=linux/{architecture}", name)
+    try:
+        _save(engine, name, path)
+    finally:
+        if _IS_ABSENT.search(inspection.output):
+            run_tool(engine, [engine, "rmi", name], most_seconds=_SECONDS_TO_ANSWER)
 
 
-def _run(command: list[str]) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+def _run(*command: str) -> None:
+    run = run_tool(command[0], command)
+    if run.exit_code:
+        last_line = run.output.strip().rpartition("\n")[2] or f"exit code {run.exit_code}"
+        raise CannotTellError(f"{command[0]}: {shortened(last_line, 400)}")

@@ -1,191 +1,159 @@
-"""Read pylock.toml and uv.lock, to find the wheel of each package that they would install on a platform."""
+"""Find what lock files would install on a platform, with the extras and groups that the user chose."""
 
 import os
-import sys
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, NamedTuple
-from urllib.parse import unquote
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
 
-from packaging import tags
 from packaging.markers import Marker
-from packaging.pylock import PackageArchive, PackageWheel, Pylock, PylockValidationError
+from packaging.pylock import PylockValidationError
 from packaging.specifiers import SpecifierSet
-from packaging.utils import parse_wheel_filename
+from packaging.utils import canonicalize_name
 
 from archgen._audit.fetching.platforms import Platform
-from archgen._audit.fetching.requirements import RequirementSet
-from archgen._base.errors import ArchgenError
-from archgen._base.text import read_text
+from archgen._audit.fetching.pylock import pylock_offers
+from archgen._audit.fetching.resolution import Resolution, ResolvedPackage
+from archgen._audit.fetching.toml_files import Table, read_toml
+from archgen._audit.fetching.uv_lock import UvLock
+from archgen._base.errors import ArchgenError, at, did_you_mean
+from archgen._base.phrases import listed
 
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
-_MAX_MIB = 64
-_HINT = "give pylock.toml, uv.lock or a requirements file"
-_Table = dict[str, Any]
+_HINT = "give pylock.toml, uv.lock or a requirements file; other tools can export one"
 
 
-class _LockedFile(NamedTuple):
-    url: str
-    sha256: str  # empty if the lock file gives none
-
-
-class _LockedPackage(NamedTuple):
-    name: str
-    files: list[_LockedFile]  # its wheels for all platforms, or an archive that may be a wheel
+class _LockContents(NamedTuple):
+    packages: list[ResolvedPackage]
+    extras: set[str]  # all that the file knows, chosen or not
+    groups: set[str]
+    notes: list[str]
 
 
 def is_lock_file(path: str) -> bool:
+    """A pyproject.toml counts, as it stands for the lock file beside it."""
     return path.endswith((".lock", ".toml"))
 
 
-def read_lock(path: str, platform: Platform) -> RequirementSet:
-    """Return a `NAME @ URL` requirement for each wheel that the lock file would install on the platform."""
-    requirements = RequirementSet(follow_dependencies=False)
-    tag_ranks = _tag_ranks(platform)
+def resolve_locks(
+    paths: Sequence[str], platform: Platform, extras: Collection[str], groups: Collection[str]
+) -> Resolution:
+    """Each extra and group must be in at least one of the lock files."""
+    chosen_extras: set[str] = set(map(canonicalize_name, extras))
+    chosen_groups: set[str] = set(map(canonicalize_name, groups))
+    resolution = Resolution()
+    known_extras = set()
+    known_groups = set()
+    for given_path in paths:
+        path = _lock_file_for(given_path)
+        with at(path), _invalid_as_error():
+            contents = _read_lock(path, platform, chosen_extras, chosen_groups)
+        known_extras |= contents.extras
+        known_groups |= contents.groups
+        resolution.packages += contents.packages
+        resolution.notes += contents.notes
+        if path != given_path:
+            resolution.notes.append(f"{path} was audited for {given_path}.")
+        if left_out := sorted(contents.extras - chosen_extras):
+            note = (
+                f"These extras of {path} were not audited, and --extra chooses them: {listed(left_out, 20)}."
+            )
+            resolution.notes.append(note)
+    _require_known("extra", chosen_extras, known_extras)
+    _require_known("group", chosen_groups, known_groups)
+    return resolution
+
+
+def _lock_file_for(path: str) -> str:
+    if os.path.basename(path) != "pyproject.toml" or not os.path.exists(path):
+        return path
+    for name in ("uv.lock", "pylock.toml"):
+        lock_path = os.path.join(os.path.dirname(path), name)
+        if os.path.isfile(lock_path):
+            return lock_path
+    hint = "run `uv lock` or `pip lock .` there first, or give a requirements file with -r"
+    raise ArchgenError("this project has no uv.lock or pylock.toml", place=path, hint=hint)
+
+
+@contextmanager
+def _invalid_as_error() -> Iterator[None]:
     try:
-        for package in _locked_packages(path, platform):
-            if url := _best_wheel_url(package.files, tag_ranks):
-                requirements.lines.append(f"{package.name} @ {url}")
-            else:
-                why = f"the lock file has no wheel of it for Python {platform.version} on {platform.cpu}"
-                requirements.set_aside(package.name, why)
+        yield
     except (PylockValidationError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise ArchgenError(f"not a valid lock file ({error})", place=path, hint=_HINT) from None
-    return requirements
+        raise ArchgenError(f"not a valid lock file ({error})", hint=_HINT) from None
 
 
-def _locked_packages(path: str, platform: Platform) -> Iterator[_LockedPackage]:
-    lock = tomllib.loads(read_text(path, _MAX_MIB))
-    if platform.markers["python_full_version"] not in SpecifierSet(lock.get("requires-python", "")):
-        fact = f"this lock file is for Python {lock['requires-python']}, and not {platform.version}"
-        raise ArchgenError(fact, place=path, hint="say which Python the hosts have: --python X.Y")
-    folder = os.path.dirname(path)
+def _require_known(kind: str, chosen: set[str], known: set[str]) -> None:
+    for name in sorted(chosen - known):
+        choices = f"choose from {listed(sorted(known), 40)}" if known else f"it has no {kind}s"
+        hint = f"{did_you_mean(name, known)}{choices}"
+        raise ArchgenError(f"the lock file has no {kind} '{name}'", place=f"--{kind}", hint=hint)
+
+
+def _read_lock(path: str, platform: Platform, extras: set[str], groups: set[str]) -> _LockContents:
+    lock = read_toml(path)
+    python = platform.python.fitted_to(SpecifierSet(lock.get("requires-python", "")))
+    if python is None:
+        fact = f"this lock file is for Python {lock['requires-python']}, and not {platform.python}"
+        raise ArchgenError(fact, hint="say which Python the hosts have: --python X.Y")
+    platform = platform._replace(python=python)
+
     if "lock-version" in lock:
-        yield from _pylock_packages(lock, folder, platform)
-    elif "version" in lock and "package" in lock:
-        for package in _uv_packages(lock, platform):
-            yield _LockedPackage(name=package["name"], files=_uv_files(package, folder))
+        contents = _read_pylock(lock, path, platform, extras, groups)
+        environments = lock.get("environments")
+    elif "version" in lock and "requires-python" in lock:
+        contents = _read_uv_lock(lock, path, platform, extras, groups)
+        environments = lock.get("supported-markers")
     else:
-        raise ArchgenError("this is not a lock file that archgen reads", place=path, hint=_HINT)
+        raise ArchgenError("this is not a lock file that archgen reads", hint=_HINT)
+
+    if environments and not any(Marker(marker).evaluate(platform.markers) for marker in environments):
+        why = f"it is not for {platform}, but only for hosts where {' or '.join(environments)}"
+        return contents._replace(packages=[ResolvedPackage(path, why_no_wheel=why)])
+    return contents
 
 
-def _pylock_packages(lock: _Table, folder: str, platform: Platform) -> Iterator[_LockedPackage]:
-    """Yield the packages that a pylock.toml installs with its default groups and no extras.
-
-    Pylock.select() is not used: it fails on a package with no wheel, which must not stop the others' audit.
-    """
-    _fill_in_missing_hashes(lock)
-    pylock = Pylock.from_dict(lock)
-    environment: dict[str, str | frozenset[str]] = {
-        **platform.markers,
-        "extras": frozenset(),
-        "dependency_groups": frozenset(pylock.default_groups or ()),
-    }
-    for package in pylock.packages:
-        if package.marker and not package.marker.evaluate(environment):
-            continue
-        files = [_pylock_file(wheel, folder) for wheel in package.wheels or ()]
-        if package.archive:
-            files.append(_pylock_file(package.archive, folder))
-        yield _LockedPackage(name=package.name, files=files)
+def _read_pylock(
+    lock: Table, path: str, platform: Platform, extras: set[str], groups: set[str]
+) -> _LockContents:
+    offers = pylock_offers(lock, os.path.dirname(path), platform, extras, groups)
+    packages = [offer.resolved(platform) for offer in offers]
+    default_groups: set[str] = set(map(canonicalize_name, lock.get("default-groups", ())))
+    known_groups = default_groups | set(map(canonicalize_name, lock.get("dependency-groups", ())))
+    notes = _notes_on_groups(path, known_groups - default_groups - groups)
+    return _LockContents(packages, extras=set(lock.get("extras", ())), groups=known_groups, notes=notes)
 
 
-def _fill_in_missing_hashes(lock: _Table) -> None:
-    """Give each file without hashes a placeholder, because packaging rejects such a file.
+def _read_uv_lock(
+    table: Table, path: str, platform: Platform, extras: set[str], groups: set[str]
+) -> _LockContents:
+    lock = UvLock(table, os.path.dirname(path))
+    installed_groups = (groups & lock.groups) | lock.default_groups()
+    installed = lock.installed(platform, sorted(extras & lock.extras), sorted(installed_groups))
+    dependencies = [
+        package
+        for package in installed
+        if package["name"] not in lock.member_names and "virtual" not in package["source"]
+    ]
+    packages = [offer.resolved(platform) for offer in lock.offers(dependencies)]
 
-    uv 0.9 writes `hashes = {}` for a file whose index publishes no hash.
-    """
-    for package in lock.get("packages", ()):
-        for file in (*package.get("wheels", ()), package.get("sdist"), package.get("archive")):
-            if file and not file.get("hashes"):
-                file["hashes"] = {"sha256": ""}
-
-
-def _pylock_file(file: PackageWheel | PackageArchive, folder: str) -> _LockedFile:
-    url = file.url or Path(folder, file.path or "").absolute().as_uri()
-    return _LockedFile(url=url, sha256=file.hashes.get("sha256", ""))
-
-
-def _uv_packages(lock: _Table, platform: Platform) -> Iterator[_Table]:
-    """Yield all that the project of a uv.lock depends on, leaving out the project's own extras and groups.
-
-    uv puts markers on the dependencies and not on the packages, so the dependency graph has to be walked.
-    """
-    packages_by_name: dict[str, list[_Table]] = {}
-    pending: list[_Table] = []  # dependencies that are still to be followed
-    visited: set[tuple[int, str]] = (
-        set()
-    )  # a package's id with one of its extras, or "" for the package itself
-    for package in lock["package"]:
-        packages_by_name.setdefault(package["name"], []).append(package)
-        is_part_of_project = bool(package["source"].keys() & {"editable", "virtual"})
-        if is_part_of_project:
-            pending += package.get("dependencies", ())
-            visited.add((id(package), ""))
-    pending += lock.get("manifest", {}).get("requirements", ())  # a script's lock file has no project
-
-    while pending:
-        dependency = pending.pop()
-        if "marker" in dependency and not Marker(dependency["marker"]).evaluate(platform.markers):
-            continue
-        for package in packages_by_name[dependency["name"]]:
-            if not _refers_to(dependency, package):
-                continue
-            for extra in ("", *dependency.get("extra", ())):
-                if (id(package), extra) in visited:
-                    continue
-                visited.add((id(package), extra))
-                if extra:
-                    pending += package.get("optional-dependencies", {}).get(extra, ())
-                else:
-                    pending += package.get("dependencies", ())
-                    yield package
+    notes = _notes_on_groups(path, lock.groups - installed_groups)
+    built_members = [
+        package["name"]
+        for package in installed
+        if package["name"] in lock.member_names and "editable" in package["source"]
+    ]
+    if built_members:
+        notes.append(f"The project's own code is source, and was not audited: {listed(built_members)}.")
+    if left_out := sorted(lock.member_names - {package["name"] for package in installed}):
+        notes.append(
+            "`uv sync` leaves out these members of the workspace, so their dependencies were not audited:"
+            f" {listed(left_out, 20)}."
+        )
+    return _LockContents(packages, extras=lock.extras, groups=lock.groups, notes=notes)
 
 
-def _refers_to(dependency: _Table, package: _Table) -> bool:
-    """Whether the package has the dependency's version and source, as far as the dependency gives them."""
-    return all(dependency[key] == package.get(key) for key in ("version", "source") if key in dependency)
-
-
-def _uv_files(package: _Table, folder: str) -> list[_LockedFile]:
-    source = package["source"]
-    files = []
-    for wheel in package.get("wheels", ()):
-        # A wheel without a URL is in a local registry, or is itself the package's source.
-        path = os.path.join(folder, source.get("registry", ""), wheel.get("path") or source.get("path", ""))
-        url = wheel.get("url") or Path(path).absolute().as_uri()
-        files.append(_LockedFile(url=url, sha256=wheel.get("hash", "").removeprefix("sha256:")))
-    return files
-
-
-def _tag_ranks(platform: Platform) -> dict[tags.Tag, int]:
-    """A rank for each wheel tag that the platform supports. The lowest is the most preferred."""
-    major, minor = platform.python
-    interpreter = f"cp{major}{minor}"
-    supported_tags = (
-        *tags.cpython_tags(platform.python, [interpreter], platform.tags),
-        *tags.compatible_tags(platform.python, interpreter, platform.tags),
-    )
-    return {tag: rank for rank, tag in enumerate(supported_tags)}
-
-
-def _best_wheel_url(files: list[_LockedFile], tag_ranks: dict[tags.Tag, int]) -> str | None:
-    """The URL of the wheel with the most preferred tag, with its hash as a fragment, or None if none fits."""
-    candidates = []
-    for file in files:
-        url = file.url.partition("#")[0]
-        file_name = unquote(url.partition("?")[0].rpartition("/")[2])
-        if not file_name.endswith(".whl"):
-            continue
-        _, _, _, wheel_tags = parse_wheel_filename(file_name)
-        if file.sha256.isalnum():
-            url += f"#sha256={file.sha256}"
-        candidates += [(tag_ranks[tag], url) for tag in wheel_tags if tag in tag_ranks]
-    if not candidates:
-        return None
-    _, best_url = min(candidates)
-    return best_url
+def _notes_on_groups(path: str, left_out: set[str]) -> list[str]:
+    if not left_out:
+        return []
+    return [
+        f"These groups of {path} were not audited, and --group chooses them: {listed(sorted(left_out), 20)}."
+    ]
