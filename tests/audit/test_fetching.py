@@ -65,6 +65,21 @@ def test_what_would_be_built_is_not_audited_and_no_older_wheel_stands_in(cli, in
     assert all("from source" in item["why"] for item in result.json["not_read"])
 
 
+def test_a_project_that_only_the_installer_sees_is_not_built(cli, installer, tmp_path):
+    project = {
+        "pyproject.toml": '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]',
+        "backend.py": f"open({str(tmp_path / 'was-built')!r}, 'w')",
+    }
+    write(tmp_path / "project", project)
+    write(tmp_path, {"remote.txt": f"-e {tmp_path / 'project'}"})
+    result = cli("audit", "-r", (tmp_path / "remote.txt").as_uri(), *H100)
+    assert result.code == 3
+    if installer == "pip":
+        assert packages(result) == [{"project": "no-wheel"}]
+    else:
+        assert "archgen builds nothing" in result.err
+
+
 def test_a_missing_package_does_not_stop_the_others(cli, installer):
     assert packages(cli("audit", "kernels", "absent", *H100)) == [{"kernels": "", "absent": "no-wheel"}]
 

@@ -1,4 +1,4 @@
-"""Get the wheels of a resolution, through pip or uv, which have the user's logins, certificates and proxies."""
+"""Get the wheels of a resolution through pip or uv, which have the user's logins and certificates."""
 
 import os
 from urllib.parse import urlsplit

@@ -67,7 +67,7 @@ def _save(engine: str, name: str, path: str) -> None:
 
 
 def _pull_and_save(engine: str, name: str, architecture: str, inspection: ToolRun, path: str) -> None:
-    """A pull gives the name to what it pulls. So leave an existing name alone, and leave no new one behind."""
+    """A pull gives the name to what it pulls. So keep an existing name, and leave no new one behind."""
     if not inspection.exit_code:
         raise CannotTellError(
             f"pulling it for {architecture} would replace the image that {engine} has under this name,"

@@ -23,7 +23,8 @@ def _refuse_to_build(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "subprocess.Popen":
         command = str(arguments[1])
         if repr(sys.executable)[1:-1] in command or "_in_process.py" in command:
-            sys.exit("ERROR: pip was about to build a package, and that would run its code")
+            os.write(2, b"ERROR: pip was about to build a package, and that would run its code\n")
+            os._exit(1)  # pip could catch an exception, and go on
 
 
 def _use_markers(markers: dict[str, str]) -> None:
@@ -54,7 +55,11 @@ def _record_origin(requirement: Any) -> None:
 
 def _stand_in_for_source(requirement: Any, folder: str) -> Any:
     """Metadata for a source package, made from its file name alone. It has no dependencies."""
-    name = requirement.name or "unnamed-source"
+    if requirement.req is None:  # a bare path or URL, whose real name only a build would tell
+        words = re.findall(r"[A-Za-z0-9]+", requirement.link.filename)
+        requirement_class = import_module("pip._vendor.packaging.requirements").Requirement
+        requirement.req = requirement_class("-".join(words) or "unnamed")
+    name = requirement.name
     name_pattern = re.sub(r"[-_.]+", "[-_.]+", name)
     stem, _ = requirement.link.splitext()
     match = re.fullmatch(rf"(?i){name_pattern}-(v?[0-9].*)", stem)
