@@ -80,10 +80,6 @@ def test_a_project_that_only_the_installer_sees_is_not_built(cli, installer, tmp
         assert "archgen builds nothing" in result.err
 
 
-def test_a_missing_package_does_not_stop_the_others(cli, installer):
-    assert packages(cli("audit", "kernels", "absent", *H100)) == [{"kernels": "", "absent": "no-wheel"}]
-
-
 @pytest.mark.slow
 def test_pip_is_stopped_before_a_build_even_if_it_opens_a_source_package(index, tmp_path):
     write(index, source_package("source", "1", tmp_path))
@@ -137,12 +133,13 @@ def test_the_systems_that_a_driver_can_be_for(drivers, systems):
         assert possible_systems(fleet_of("T4", driver=driver).gpus[0]) == systems
 
 
-def test_a_rebuilt_wheel_is_read_again(cli, installer, index):
-    assert packages(cli("audit", "extra", *H100)) == [{"extra": ""}]
+def test_a_missing_package_stops_no_other_and_a_rebuilt_wheel_is_read_again(cli, installer, index):
+    assert packages(cli("audit", "extra", "absent", *H100)) == [{"extra": "", "absent": "no-wheel"}]
     write(index, cuda_wheel("extra", target="sm_80", tag=TAGS["x86_64"]))
     assert packages(cli("audit", "extra", *H100)) == [{"extra": "no-image"}]
 
 
+@pytest.mark.slow
 def test_an_index_with_a_login_pinned_hashes_and_the_store(cli, installer, tmp_path, monkeypatch):
     pinned = cuda_wheel("pinned", target="sm_80")
     files = pinned | cuda_wheel("pinned", tag=TAGS["x86_64"]) | cuda_wheel("free")
@@ -225,8 +222,9 @@ def test_named_packages_are_those_that_apply(index, tmp_path, monkeypatch):
     assert [scope.named_packages for scope in found] == [["app", "extra"], ["app"]]
 
 
-@pytest.mark.slow
-def test_a_wheel_that_has_cuda_code_for_only_one_cpu(cli, index):
+@needs("uv")
+def test_a_wheel_that_has_cuda_code_for_only_one_cpu(cli, index, tmp_path):
+    set_up_uv(tmp_path, index)
     for cpu, units in (("x86_64", ["sm_90"]), ("aarch64", [])):
         write(index, wheel("frame", "1", {"f.so": library(*units, cpu=cpu)}, tag=TAGS[cpu]))
     result = cli("audit", "frame", "kernels", *TWO_CPUS)
