@@ -9,7 +9,7 @@ from glob import escape, glob
 from pathlib import Path
 
 from archgen._binary.archives.folders import real_path
-from archgen._binary.archives.walk import looks_like_a_binary
+from archgen._binary.archives.names import looks_like_a_binary
 from archgen._binary.facts import Detail
 from archgen._binary.listings import Listing, root_of
 from archgen._binary.python_files import ImportPaths

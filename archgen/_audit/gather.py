@@ -9,8 +9,8 @@ from packaging.utils import canonicalize_name
 
 from archgen._audit.environments import active_environment
 from archgen._audit.fetching.platforms import Platform, PythonVersion, local_cpu, possible_systems
-from archgen._audit.notes import Notes
 from archgen._audit.installs import Unaudited
+from archgen._audit.notes import Notes
 from archgen._audit.targets import is_image_name, is_requirement
 from archgen._base.errors import ArchgenError
 from archgen._base.phrases import listed

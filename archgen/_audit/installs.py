@@ -43,8 +43,9 @@ def gaps_in(survey: Survey, notes: Notes) -> list[Unaudited]:
     for file in survey.files:
         for name in (file.location, *survey.other_names.get(file.location, ())):
             sizes[normalized(name)] = file.size
+    present = {*sizes, *map(normalized, survey.packed_files)}
     return [
-        *_missing_files(records, set(sizes), for_the_gpu),
+        *_missing_files(records, present, for_the_gpu),
         *_overwritten_files(records, sizes, for_the_gpu, notes),
         *_missing_source_folders(survey, notes),
     ]
@@ -121,4 +122,6 @@ def _missing_source_folders(survey: Survey, notes: Notes) -> Iterator[Unaudited]
 
 
 def _may_be_imported(path: str) -> bool:
-    return os.path.exists(real_path(path)) or bool(glob(f"{escape(path)}.*"))
+    """A folder, an archive, or a module without its ending; not the build tool that a hook also names."""
+    is_an_archive = path.endswith((".zip", ".egg")) and os.path.isfile(path)
+    return os.path.isdir(real_path(path)) or is_an_archive or bool(glob(f"{escape(path)}.*"))

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from archgen._audit.causes import audited_package
 from archgen._audit.compilers import Compilers
-from archgen._audit.image_requirements import refusal, required_release
+from archgen._audit.image_requirements import is_of_another_platform, refusal, required_release
 from archgen._audit.installs import Unaudited
 from archgen._audit.notes import Notes
 from archgen._base.phrases import listed
@@ -96,9 +96,9 @@ class Auditor:
         return bool(files) and kinds != {ExcuseKind.LOOSE_IMAGE}
 
     def _cuda_files(self, package: PackageVerdict) -> list[FileFacts]:
-        return [
-            file for file in package.files if uses_cuda(file) and file.location not in self._survey.cached
-        ]
+        survey = self._survey
+        files = [file for file in package.files if uses_cuda(file) and file.location not in survey.cached]
+        return [file for file in files if not is_of_another_platform(survey, file.location, package.gpu)]
 
     def _wrong_cpu(self, package: PackageVerdict) -> list[Finding]:
         return wrong_cpu(self._cuda_files(package), package.gpu)
@@ -129,6 +129,8 @@ class Auditor:
         for location, image in self._survey.images.items():
             if runs_on(image.cpu, gpu) and (refused := refusal(location, image.environment, gpu)):
                 yield self._alone(_THE_IMAGE, refused)
+            elif runs_on(image.cpu, gpu) and (failure := self._judge.compat_drivers.failure(location, gpu)):
+                yield self._alone(_THE_IMAGE, failure)
 
     def _of_the_stack(self, package: PackageVerdict) -> Iterator[Finding]:
         """What no single file's device code shows."""

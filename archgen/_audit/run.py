@@ -43,9 +43,7 @@ def audit(request: Request, fleet: Fleet, accepted: Accepted, workers: Workers) 
         unaudited += accounts.lost_cuda(accounts.packages_without_cuda(survey, unaudited), with_cuda_anywhere)
         without_cuda = accounts.packages_without_cuda(survey, unaudited)
         all_without_cuda += without_cuda
-        named = accounts.named_without_cuda(
-            survey, request.targets, getattr(scope, "named_packages", ()), without_cuda
-        )
+        named = accounts.named_without_cuda(survey, request.targets, scope.named_packages, without_cuda)
         auditor = Auditor(survey, fleet.policy, accepted, notes, downloads=scope.downloads)
         rows |= {gpu: _row(auditor, gpu, scope.names, unaudited, named) for gpu in scope.gpus}
     result = _result([rows[gpu] for gpu in fleet.gpus], fleet, surveys, accepted, notes, not_read)

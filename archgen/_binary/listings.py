@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from archgen._binary.formats.source import DamageError, Source
-from archgen._binary.python_files import names_import_folders
+from archgen._binary.python_files import is_telling
 from archgen._model.facts import Package
 from archgen._model.location import Location
 
@@ -133,7 +133,7 @@ def _stanzas(data: bytes) -> list[Package]:
 
 
 def _binaries(paths: Iterable[str]) -> tuple[str, ...]:
-    return tuple(path for path in paths if not path.endswith(_NEVER_A_BINARY) or names_import_folders(path))
+    return tuple(path for path in paths if not path.endswith(_NEVER_A_BINARY) or is_telling(path))
 
 
 # Where two listings name one file, the earlier kind has it.

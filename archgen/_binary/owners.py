@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import PurePath
 from typing import NamedTuple
 
 from archgen._binary.listings import KINDS, Listing, root_of
@@ -25,7 +26,7 @@ class Owners:
         listings = sorted(listings, key=lambda listing: KINDS.index(listing.kind))
         # dpkg keeps a package's files in one place, and its version in another.
         versioned = {
-            package.name: package
+            (listing.location.parts[:-1], package.name): package
             for listing in listings
             if listing.kind == "dpkg_status"
             for package in listing.packages
@@ -33,7 +34,7 @@ class Owners:
         for listing in listings:
             package = listing.packages[0]
             if listing.kind == "dpkg":
-                package = versioned.get(package.name, package)
+                package = versioned.get((listing.location.parts[:-1], package.name), package)
             for location in (listing.location, *other_names.get(listing.location, ())):
                 self._add(listing._replace(location=location), Owner(package, listing.kind))
 
@@ -67,11 +68,14 @@ class Owners:
             self._claims.setdefault(normalized(listing.location_of(path)), []).append(_Claim(owner, size))
 
     def _of_a_folder_above(self, location: Location) -> Owner | None:
-        path = location.path
-        while self._by_folder and (folder := os.path.dirname(path)) != path:
-            if owner := self._by_folder.get(normalized(location.beside(folder))):
+        if not self._by_folder:
+            return None
+        # An editable install names a lone module by its path without the ending.
+        folder, name = os.path.split(location.path)
+        module = PurePath(folder, name.partition(".")[0])
+        for path in (module, *module.parents):
+            if owner := self._by_folder.get(normalized(location.beside(str(path)))):
                 return owner
-            path = folder
         return None
 
 

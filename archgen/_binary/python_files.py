@@ -36,12 +36,13 @@ class PtxasChoice(NamedTuple):
         return "ptxas-blackwell" if capability >= self.blackwell_from else "ptxas"
 
 
-def names_import_folders(path: str) -> bool:
+def _names_import_folders(path: str) -> bool:
     return path.endswith((".pth", ".egg-link")) or ("editable" in path and bool(_EDITABLE_HOOK.search(path)))
 
 
 def is_telling(path: str) -> bool:
-    return names_import_folders(path) or path.endswith(_TRITONS_BACKEND)
+    """Whether a file is one of those that `read_python_file` reads."""
+    return _names_import_folders(path) or path.endswith(_TRITONS_BACKEND)
 
 
 def read_python_file(location: Location, source: Source) -> ImportPaths | PtxasChoice | None:

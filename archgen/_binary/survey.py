@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from archgen._binary.archives.folders import _root_above
+from archgen._binary.archives.folders import root_above
 from archgen._binary.archives.walk import Member, Walk
 from archgen._binary.facts import Detail, read_facts
 from archgen._binary.formats.source import Source
@@ -45,6 +45,9 @@ class Survey(NamedTuple):
     documents: list[Document]  # outside installers' caches
     listed_owners: Owners
     other_names: dict[Location, list[Location]]
+    packed_files: set[
+        Location
+    ]  # all that are named like a binary in an archive or an image, whatever they hold
     images: "dict[Location, ContainerImage]"
     dangling_links: list[str]
 
@@ -111,6 +114,7 @@ def survey_of(walk: Walk, members: Sequence[FileFacts | Document | None]) -> Sur
         documents=documents,
         listed_owners=listed_owners,
         other_names=walk.other_names,
+        packed_files=walk.packed_files,
         images=walk.images,
         dangling_links=walk.dangling_links,
     )
@@ -139,6 +143,7 @@ def survey_of_one(file: FileFacts) -> Survey:
         documents=[],
         listed_owners=Owners([], {}),
         other_names={},
+        packed_files=set(),
         images={},
         dangling_links=[],
     )
@@ -148,7 +153,7 @@ def outside_paths(document: ImportPaths) -> list[Location]:
     """Where a document's paths lead, but for those that stay in its own folder."""
     is_on_disk = len(document.location.parts) == 1
     site = normalized(document.location.beside(os.path.dirname(document.location.path)))
-    root = _root_above(document.location.path) if is_on_disk else None
+    root = root_above(document.location.path) if is_on_disk else None
     locations = []
     for path in document.paths:
         if root and os.path.isabs(path):

@@ -83,7 +83,7 @@ def _why_never_run(file: FileFacts, neighbours: _Neighbours, context: Context) -
 
 def _is_data(file: FileFacts) -> bool:
     """Such as the archive that a package's tests have broken on purpose."""
-    return not looks_like_a_binary(file.location.path)
+    return file.kind is FileKind.UNKNOWN and not looks_like_a_binary(file.location.path)
 
 
 def _as_unused(verdict: FileVerdict, excuse: Excuse, strictness: Strictness) -> FileVerdict:

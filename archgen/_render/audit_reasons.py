@@ -1,6 +1,7 @@
 """A package's cause in words. Each reason follows the package's name, as the rest of a sentence."""
 
 from archgen._base.phrases import counted, listed, shortened
+from archgen._binary.archives.names import image_name_in
 from archgen._catalog.libraries import base_name
 from archgen._model.code import Cause, Outcome
 from archgen._model.facts import UnitFacts
@@ -10,6 +11,13 @@ from archgen._model.results import PackageCause
 
 
 def reason_text(cause: PackageCause) -> str:
+    images = listed(filter(None, (image_name_in(finding.location) for finding in cause.findings)))
+    if not images or cause.cause in (Cause.DAMAGED, Cause.NOT_READ):
+        return _reason(cause)
+    return f"(in image {images}) {_reason(cause)}"
+
+
+def _reason(cause: PackageCause) -> str:
     first = max(cause.findings, key=lambda finding: len(finding.units))
     needs = max((finding.needs for finding in cause.findings if finding.needs), default=None)
     if cause.cause is Cause.CUDA_TOO_NEW and needs:

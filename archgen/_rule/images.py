@@ -136,10 +136,10 @@ def _loaders_preference(image: Image) -> tuple[bool, Capability, int]:
     return target.kind is Kind.CUBIN, target.capability, _SPECIFICITY[target.suffix]
 
 
-def _linkers_preference(image: Image) -> tuple[Capability, int, bool]:
-    """The linker prefers the highest capability, then the most specific suffix, and only then a cubin."""
+def _linkers_preference(image: Image) -> tuple[Capability, bool, int]:
+    """The linker prefers the highest capability, then a cubin to PTX, then the most specific suffix."""
     target = image.target
-    return target.capability, _SPECIFICITY[target.suffix], target.kind is Kind.CUBIN
+    return target.capability, target.kind is Kind.CUBIN, _SPECIFICITY[target.suffix]
 
 
 def _is_below(gpu: Gpu, floor: Floor) -> bool:

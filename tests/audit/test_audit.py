@@ -221,7 +221,7 @@ def test_an_image_s_requirement_and_its_compat_driver(cli, tmp_path):
     assert causes(result) == [{}, {}, too_new, refused, refused | too_new]
     assert "forward-compatibility driver raises" in result.json["notes"][0]
     off = image(tmp_path / "b", *layers, environment=[allowed, "NVIDIA_DISABLE_REQUIRE=1"])
-    assert causes(cli("audit", off, "--json")) == [{}, {}, too_new, {}, too_new]
+    assert causes(cli("audit", off, "--json")) == [{}, {}, too_new, {}, refused | too_new]
 
 
 @pytest.mark.parametrize("command", ["audit", "check"])

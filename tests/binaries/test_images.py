@@ -18,7 +18,7 @@ from archgen._model.location import Location
 from archgen._model.steps import UpdateDriver
 from support import fleet_of, needs, run, write
 from support.fatbins import container, zipped
-from support.packages import image, library, tarred
+from support.packages import image, installed, library, tarred
 
 H100 = fleet_of("H100")
 GOOD = container("sm_90")
@@ -265,3 +265,28 @@ def test_what_an_image_s_environment_requires(environment, unmet):
     if unmet in ("driver>=570", "cuda>=12.8"):
         assert "legacy mode" in finding.reason
         assert finding.remedy[0].driver.parts[0] == 570
+
+
+def test_a_package_s_version_may_differ_between_platforms(cli, tmp_path):
+    layout = HandMadeLayout()
+    x86 = tarred(installed("k", "1.0", {"k.so": library("sm_90")}))
+    arm = tarred(installed("k", "1.1", {"k.so": library("sm_90", cpu="aarch64")}))
+    platforms = layout.index(layout.image(x86), layout.image(arm, architecture="arm64"))
+    write(tmp_path / "both", layout.naming(platforms))
+    write(tmp_path / "x86", layout_of(x86))
+    fleet = ("--gpu", "p5.48xlarge", "--gpu", "GH200", "--driver", "580")
+    assert (cli("audit", "both", *fleet).code, cli("audit", "x86", *fleet).code) == (0, 1)
+
+
+def test_an_audit_names_the_tag_that_fails(cli, tmp_path):
+    layout = HandMadeLayout()
+    layers = {tag: tarred({"k.so": library(target)}) for tag, target in (("new", "sm_90"), ("old", "sm_80"))}
+    write(tmp_path / "tags", layout.naming(*(layout.image(layer, tag=tag) for tag, layer in layers.items())))
+    assert "k.so (in image 2: old amd64) has no code" in cli("audit", "tags", "--gpu", "H100").out
+
+
+def test_a_cut_program_in_an_image_is_no_package_data(cli, tmp_path):
+    files = {"k.so": library("sm_90"), "broken.zip": b"PK\3\4"}
+    write(tmp_path / "sound", layout_of(tarred(files)))
+    write(tmp_path / "cut", layout_of(tarred(files | {"bin/app": library("sm_90", is_program=True)[:-99]})))
+    assert [cli("audit", name, "--gpu", "H100").code for name in ("sound", "cut")] == [0, 3]

@@ -22,7 +22,7 @@ OPTIONS = {
     "scan": "--hosts --timeout --column -o --output",
     "build": f"--widen --report --accept --nvcc {FLEET}",
     "check": f"--as-planned --lenient --ignore --targets --cuda -q --quiet {REPORTS} {FLEET}",
-    "audit": f"-r --requirement --python --extra --group --require-cuda {REPORTS} {ROWS} --jit",
+    "audit": f"-r --requirement --python --os --extra --group --require-cuda {REPORTS} {ROWS} --jit",
     "inspect": "--kernels --json -v --verbose",
     "repair": f"{EDITING} --prune --ptxas -j --jobs --explain {ROWS} --cover --ptx --jit",
     "prune": f"{EDITING} {ROWS} --ptx",
@@ -57,7 +57,10 @@ def test_arguments_and_attributes():
 
     assert arguments(archgen.plan) == "fleet cuda nvcc only cover features ptx jit baseline"
     assert arguments(archgen.check) == "paths fleet only jit lenient ignore accept as_planned"
-    assert arguments(archgen.audit) == "targets fleet requirements only jit accept"
+    assert (
+        arguments(archgen.audit)
+        == "targets fleet requirements only jit accept extras groups require_cuda python os"
+    )
     assert (
         arguments(archgen.setuptools.CudaExtension)
         == "name sources fleet only cover features ptx jit baseline nvcc_args kwargs"

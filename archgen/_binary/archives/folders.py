@@ -39,7 +39,7 @@ def files_under(top: str, skip: Callable[[str], bool]) -> Iterator[FoundPath]:
     yielded in place of the files that make up the image.
     """
     stack: list[_Pending] = []  # of paths that are not links
-    links = deque([_Pending(name=top, path=top, in_root=bool(_root_above(top)))])
+    links = deque([_Pending(name=top, path=top, in_root=bool(root_above(top)))])
     visited_folders: set[tuple[int, int]] = set()
     while stack or links:
         name, path, in_root = stack.pop() if stack else _followed(links.popleft())
@@ -66,7 +66,7 @@ def files_under(top: str, skip: Callable[[str], bool]) -> Iterator[FoundPath]:
 
 def real_path(path: str) -> str:
     """Like os.path.realpath, except that in an unpacked root file system links stay inside it."""
-    root = _root_above(path)
+    root = root_above(path)
     if not root:
         return os.path.realpath(path)
     return _resolve_in_root(os.path.realpath(root), os.path.relpath(path, root))
@@ -136,7 +136,7 @@ def _resolve_in_root(root: str, relative_path: str) -> str:
     return os.path.normpath(os.path.join(root, resolve(relative_path, link_at)))
 
 
-def _root_above(path: str) -> str | None:
+def root_above(path: str) -> str | None:
     """The nearest folder above `path` that is an unpacked root file system, if there is one."""
     folder = os.path.dirname(os.path.abspath(path))
     while folder != (parent := os.path.dirname(folder)):

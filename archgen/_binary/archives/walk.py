@@ -76,6 +76,7 @@ class Walk:
         self.files_under: dict[str, set[str]] = {path: set() for path in paths}  # as their members name them
         self.other_names: dict[Location, list[Location]] = {}  # of files that are hard or symbolic links too
         self.images: dict[Location, ContainerImage] = {}
+        self.packed_files: set[Location] = set()  # with an important name, in an archive or an image
         self.dangling_links: list[str] = []  # in an archive, an image or a root file system
 
     def __iter__(self) -> Iterator[Member]:
@@ -210,6 +211,7 @@ class Walk:
                 continue
             if looks_important(item.path):
                 important_files.add(item.path)
+                self.packed_files.add(container.inside(item.path))
             if not is_ignored(item.path):
                 for member in self._file(container.inside(item.path), item.open, named):
                     read_files.add(item.path)
@@ -226,7 +228,9 @@ class Walk:
                 yield Member(
                     container.inside(path), Unread(fact, Cause.NOT_READ, (Advice.IGNORE_BOTH_NAMES,))
                 )
-            elif target not in important_files:
+            elif target in important_files:
+                self.packed_files.add(container.inside(path))
+            else:
                 self.dangling_links.append(str(container.inside(path)))
 
     def _add_name(self, first: Location, other: Location) -> None:
