@@ -110,15 +110,19 @@ def _missing_source_folders(survey: Survey, notes: Notes) -> Iterator[Unaudited]
     """An editable install whose project is not there may have it mounted when it runs."""
     for document in survey.documents:
         owner = survey.listed_owners.of([document.location])
-        if not isinstance(document, ImportPaths) or owner is None:
-            continue
+        if not isinstance(document, ImportPaths) or survey.listed_owners.installers_of(document.location) != {
+            "pip"
+        }:
+            continue  # conda's and the system's Pythons name folders that need not be there
+        assert owner
         paths = [location.path for location in outside_paths(document)]
         if paths and survey.image_of(document.location):
             text = "These packages import from a folder that a mount may replace when the image runs"
             notes.add(text, f"{owner.package.name} (/{paths[0]})")
         elif paths and len(document.location.parts) == 1 and not any(map(_may_be_imported, paths)):
-            fact = f"imports from {paths[0]}, which is not there"
-            yield Unaudited(owner.package, Unread(fact, Cause.NOT_READ, (Advice.RESTORE_THE_SOURCE_FOLDER,)))
+            fact = f"it names {paths[0]}, which is not there"
+            why = Unread(fact, Cause.NOT_READ, (Advice.RESTORE_THE_SOURCE_FOLDER,))
+            yield Unaudited(owner.package, why, location=document.location)
 
 
 def _may_be_imported(path: str) -> bool:

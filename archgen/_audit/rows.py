@@ -21,7 +21,7 @@ from archgen._model.findings import ExcuseKind, Finding, Strictness
 from archgen._model.fleet import Gpu, Policy
 from archgen._model.location import Location
 from archgen._model.results import AuditedPackage, AuditedRow, DeviceCode, PackageCause
-from archgen._model.steps import Advice, Repair
+from archgen._model.steps import Advice, InstallLibraries, MissingLibrary, Repair
 from archgen._rule.hosts import runs_on
 
 _THE_DRIVER = Package("the NVIDIA driver")
@@ -139,18 +139,24 @@ class Auditor:
         yield from self._compilers.findings(package)
 
     def _missing_libraries(self, package: PackageVerdict) -> Iterator[Finding]:
+        """Every finding names all that the package lacks, as installing only some of that cures nothing."""
+        lacking: dict[Location, FileFacts] = {}
+        reasons: dict[MissingLibrary, str] = {}
         for file in (verdict.file for verdict in package.verdicts if not verdict.unused):
-            for step in self._judge.libraries.missing_for(file):
-                installed = f"only {listed(step.installed_majors)}" if step.installed_majors else "none"
-                reason = f"needs version {step.major} of {step.product}, and {installed} is installed"
+            for library in self._judge.libraries.missing_for(file):
+                installed = f"only {listed(library.installed_majors)}" if library.installed_majors else "none"
+                reason = f"version {library.major} of {library.product}, and {installed} is installed"
                 # On a Jetson, the container runtime may mount the host's CUDA libraries.
-                may_be_mounted = is_tegra(package.gpu.capability) and not step.installed_majors
+                may_be_mounted = is_tegra(package.gpu.capability) and not library.installed_majors
                 if self._survey.image_of(file.location) and not may_be_mounted:
-                    yield Finding(
-                        Cause.MISSING_LIBRARY, Outcome.FAILS, file, package.gpu, reason, remedy=(step,)
-                    )
+                    lacking[file.location] = file
+                    reasons[library] = reason
                 else:
-                    self._notes.say(f"{package.owner.package} {reason}. The hosts may have it.")
+                    self._notes.say(f"{package.owner.package} needs {reason}. The hosts may have it.")
+        reason = "needs " + "; ".join(reasons.values())
+        remedy = (InstallLibraries(tuple(reasons)),)
+        for file in lacking.values():
+            yield Finding(Cause.MISSING_LIBRARY, Outcome.FAILS, file, package.gpu, reason, remedy=remedy)
 
     def _note_compat_drivers(self, gpu: Gpu) -> None:
         for image in self._survey.images:

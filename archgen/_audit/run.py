@@ -74,7 +74,8 @@ def _row(
         why = Unread(
             "has no CUDA code that archgen can find", Cause.NO_DEVICE_CODE, (Advice.CHECK_THE_ENVIRONMENT,)
         )
-        return auditor.row(gpu, [Unaudited(Package(listed(names, 3)), why)], without_cuda=[])
+        named = without_cuda or [Package(listed(names, 3))]
+        return auditor.row(gpu, [Unaudited(package, why) for package in named], without_cuda=[])
     return auditor.row(gpu, unaudited, without_cuda)
 
 

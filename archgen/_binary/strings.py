@@ -15,7 +15,8 @@ NVRTC_PTX = "nvrtcGetPTX"
 NVRTC_CUBIN = "nvrtcGetCUBIN"
 
 _OPENED_BY_NAME = re.compile(
-    rb"lib(?:(?:cuda|cudart|cublas(?:Lt)?|cudnn|nvrtc|nvJitLink)\.so(?:\.\d+)?|device\.10\.bc)(?=\0)"
+    rb"lib(?:(?:(?:cudart|cublas(?:Lt)?|cudnn|nvrtc|nvJitLink)\.so(?:\.\d+)?|device\.10\.bc)(?=\0)"
+    rb"|cuda(?![a-z]))"  # however it is spelled: code that is kept as bitcode shows it only in symbols
 )
 _DRIVER_CALLS = re.compile(rb"cu(?:ModuleLoad|LibraryLoad|LinkAdd)")
 _NVRTC_CALLS = re.compile(rb"nvrtcGet(?:PTX|CUBIN)")
@@ -27,7 +28,8 @@ _OVERLAP = 64
 
 
 def libraries_named_in(layout: Layout) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(match[0].decode() for match in _matches(layout, _OPENED_BY_NAME)))
+    names = dict.fromkeys(match[0].decode() for match in _matches(layout, _OPENED_BY_NAME))
+    return tuple("libcuda.so" if name == "libcuda" else name for name in names)
 
 
 def calls_in(layout: Layout, libraries: Iterable[str]) -> tuple[str, ...]:
@@ -57,6 +59,6 @@ def compiler_in(binary: Binary) -> RuntimeCompiler | None:
 
 def _matches(layout: Layout, pattern: re.Pattern[bytes]) -> Iterator[re.Match[bytes]]:
     for section in layout.sections:
-        if section.name in (".rodata", ".rdata"):
+        if section.name in (".rodata", ".rdata", ".data"):
             for start in range(0, section.size, _CHUNK):
                 yield from pattern.finditer(layout.source.peek(section.offset + start, _CHUNK + _OVERLAP))

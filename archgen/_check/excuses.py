@@ -10,7 +10,7 @@ from archgen._catalog.libraries import base_name
 from archgen._check.files import FileVerdict
 from archgen._check.installed_libraries import InstalledLibraries
 from archgen._check.siblings import passed_over_siblings
-from archgen._check.variants import Variants, is_specific
+from archgen._check.variants import Variants, is_named_for_its_target, is_specific
 from archgen._model.code import NOTHING_FITS, Cause, Outcome, Role
 from archgen._model.facts import FileFacts, FileKind, UnitFacts
 from archgen._model.findings import Excuse, ExcuseKind, Finding, Strictness
@@ -52,11 +52,13 @@ class _Neighbours:
         files = [verdict.file for verdict in verdicts]
         loadable = (FileKind.LIBRARY, FileKind.PROGRAM, FileKind.FAT_BINARY)
         self.has_loadable_file = any(file.kind in loadable and uses_cuda(file) for file in files)
-        self.serving_file = next(
-            (verdict.file for verdict in verdicts if not verdict.file.nvidia and Variants(verdict).has_cubin),
-            None,
-        )
-        self.linked_names = {name for file in files if not _is_all_specific(file) for name in file.links}
+        serving = [
+            verdict.file for verdict in verdicts if not verdict.file.nvidia and Variants(verdict).has_cubin
+        ]
+        self.serving_file = next(iter(serving), None)
+        self.serving_variant = next(filter(is_named_for_its_target, serving), None)
+        general = [file for file in files if not _is_all_specific(file) and not is_named_for_its_target(file)]
+        self.linked_names = {name for file in general for name in file.links}
 
 
 def _why_never_run(file: FileFacts, neighbours: _Neighbours, context: Context) -> Excuse | None:
@@ -122,9 +124,15 @@ def _as_an_optional_library(file: FileFacts, neighbours: _Neighbours) -> Excuse 
     can_be_optional = (
         file.kind in (FileKind.LIBRARY, FileKind.FAT_BINARY) and not file.nvidia and not is_linked
     )
-    if not can_be_optional or not _is_all_specific(file) or neighbours.serving_file is None:
+    if not can_be_optional:
         return None
     targets = listed(cubin for group in file.groups if group.has_code for cubin in group.cubins)
+    if neighbours.serving_variant and is_named_for_its_target(file):
+        other = neighbours.serving_variant.location.path
+        evidence = f"the library has only {targets}, its path says so, and {other} is the one for this GPU"
+        return Excuse(ExcuseKind.NAMED_VARIANT, evidence)
+    if not _is_all_specific(file) or neighbours.serving_file is None:
+        return None
     serving = base_name(neighbours.serving_file.location.path)
     evidence = f"the library has only {targets}, nothing links it, and {serving} serves this GPU"
     return Excuse(ExcuseKind.OPTIONAL_LIBRARY, evidence)

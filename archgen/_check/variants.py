@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import cached_property
+from pathlib import PurePath
 
 from archgen._base.phrases import listed
 from archgen._catalog.architectures import architectures
@@ -67,7 +68,7 @@ class Variants:
         group = finding.group
         if group is None or self._file.nvidia or finding.cause not in NOTHING_FITS:
             return None
-        if _generations(group) == 1 and self._has_common_code and _names_its_target(unit.identity, group):
+        if self._has_common_code and _names_its_target(unit.identity, group):
             evidence = f"it has only {listed(group.cubins)}, and its name says so"
             return Excuse(ExcuseKind.NAMED_VARIANT, evidence)
         return None
@@ -159,12 +160,20 @@ def is_specific(group: UnitGroup) -> bool:
     return bool(group.cubins) and all(cubin.suffix for cubin in group.cubins)
 
 
+def is_named_for_its_target(file: FileFacts) -> bool:
+    """Whether all of a file's code is for one generation, which its name or its folder's gives."""
+    name = "/".join(PurePath(file.location.path).parts[-2:])
+    return file.has_code and all(_names_its_target(name, group) for group in file.groups if group.has_code)
+
+
 def _generations(group: UnitGroup) -> int:
     return len({cubin.capability.major for cubin in group.cubins})
 
 
 def _names_its_target(name: str, group: UnitGroup) -> bool:
     """`sm75_kernel.cu` does for sm_75, and `volta_gemm.cu` for sm_70; `voltage.cu` does for nothing."""
+    if _generations(group) != 1:
+        return False
     capabilities = {target.capability for target in targets_of(group.images, Kind.CUBIN)}
     numbers = {f"{capability.major}{capability.minor}" for capability in capabilities}
     generations = {architectures()[known].name.lower() for known in capabilities & architectures().keys()}

@@ -122,10 +122,14 @@ class InstallBuildFor(NamedTuple):
     cuda_major: int
 
 
-class InstallLibrary(NamedTuple):
+class MissingLibrary(NamedTuple):
     product: str
     major: int
     installed_majors: tuple[int, ...]
+
+
+class InstallLibraries(NamedTuple):
+    libraries: tuple[MissingLibrary, ...]
 
 
 class BuildFromSource(NamedTuple):
@@ -168,7 +172,7 @@ Step = (
     | InstallCompat
     | InstallRelease
     | InstallBuildFor
-    | InstallLibrary
+    | InstallLibraries
     | BuildFromSource
     | AcceptIfGated
     | NamePtxas

@@ -9,7 +9,7 @@ from archgen._model.steps import (
     BuildFromSource,
     InstallBuildFor,
     InstallCompat,
-    InstallLibrary,
+    InstallLibraries,
     InstallRelease,
     LeaveGpusOut,
     NamePtxas,
@@ -134,11 +134,12 @@ def _step_text(step: Step, verb: str) -> str:
             return _release_text(step)
         case InstallBuildFor(cuda_major):
             return f"install a CUDA {cuda_major} build"
-        case InstallLibrary(product, major, installed_majors):
-            if not installed_majors:
-                return f"install version {major} of {product} too"
-            installed = listed(installed_majors)
-            return f"install version {major} of {product} too, or a build of the package for {installed}"
+        case InstallLibraries(libraries):
+            versions = [f"version {library.major} of {library.product}" for library in libraries]
+            text = f"install {listed(versions, 10)} too"
+            if all(library.installed_majors for library in libraries):
+                text += f", or a build of the package for {listed(libraries[0].installed_majors)}"
+            return text
         case BuildFromSource(package, widen):
             return f"build {package} from source under `archgen build{' --widen' if widen else ''}`"
         case AcceptIfGated(libraries, lowest):

@@ -213,3 +213,31 @@ def test_nvidia_s_own_wheel_is_edited_when_it_is_named(cli, tmp_path):
     write(tmp_path, built)
     assert cli("prune", name, "--in-place", "--gpu", "H100").code == 0
     assert cli("audit", name, "--gpu", "A100").code == 1
+
+
+def test_a_library_for_each_gpu_in_a_folder_of_its_own(cli, tmp_path):
+    def exit_code(folders):
+        files = {f"ops/{folder}/libops.so": library(target) for folder, target in folders.items()}
+        (name,) = built = wheel("ops", "1", files)
+        write(tmp_path, built)
+        return cli("audit", name, *H100).code
+
+    assert exit_code({"sm80": "sm_80", "sm90": "sm_90"}) == 0
+    assert exit_code({"sm80": "sm_80", "sm90": "sm_80"}) == 1
+    assert exit_code({"sm80": "sm_80", "common": "sm_90"}) == 1
+    assert exit_code({"old": "sm_80", "sm90": "sm_90"}) == 1
+
+
+def test_a_folder_that_conda_s_python_names_need_not_be_there(cli, tmp_path):
+    record = '{"name": "python", "version": "3", "files": ["lib/python3.11/site-packages/conda-site.pth"]}'
+    write(tmp_path, {"env/conda-meta/python-3-0.json": record})
+    assert audit_site(cli, tmp_path, {"conda-site.pth": f"{tmp_path}/absent"}).code == 0
+
+
+@needs("umoci")
+def test_the_remedy_names_every_library_that_an_image_lacks(cli, tmp_path):
+    links = {"pkg/liba.so": ("libcublas.so.12",), "pkg/libb.so": ("libcufft.so.11",)}
+    files = {name: library("sm_90", links=needed) for name, needed in links.items()}
+    image(tmp_path / "bare", installed("pkg", "1", files))
+    (package,) = cli("audit", "bare", *H100, "--json").json["gpus"][0]["packages"]
+    assert package["remedy"] == "install version 12 of cuBLAS, version 11 of cuFFT too"

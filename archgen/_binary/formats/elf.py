@@ -3,7 +3,7 @@
 import re
 import struct
 from collections.abc import Collection, Iterator
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple
 
 from archgen._binary.formats.layout import FATBIN, RELOCATABLE, Layout, Pointer, Section
@@ -153,19 +153,19 @@ class Elf(Layout):
                 wrapped[0, self.sections[wrapper.section].address + wrapper.pointer_at] = pointer
         wrapper_sections = {section for section, _ in wrapped}
 
+        symbol_places = cache(self._symbol_places)
         others: list[Pointer] = []
         for table in self.sections:
             section = table.info if is_object else 0
             is_in_use = table.kind == RELA and (is_object or table.flags & LOADED)
             if not is_in_use or not (from_anywhere or section in wrapper_sections):
                 continue
-            place_of_symbol = cache(partial(self._symbol_place, table))
             relocations = self.source.table(RELOCATION, table.offset, table.size)
             for number, (where, _, symbol, addend) in enumerate(relocations):
                 is_wrapped = (section, where) in wrapped
                 if not is_wrapped and not from_anywhere:
                     continue
-                base = place_of_symbol(symbol) if symbol else None
+                base = symbol_places(table.link).get(symbol) if symbol else None
                 if symbol or is_object:
                     target = None if base is None else base + addend
                 else:
@@ -178,13 +178,22 @@ class Elf(Layout):
                     others.append(Pointer(target))
         return [*wrapped.values(), *others]
 
-    def _symbol_place(self, relocations: Section, index: int) -> int | None:
-        """Where in the file a symbol is, if that is in a fat binary section."""
-        section_index, value = self.symbol(relocations, index)[3:5]
-        if section_index >= len(self.sections) or self.sections[section_index] not in self.fatbin_sections:
-            return None
-        section = self.sections[section_index]
-        return section.offset + value - section.address
+    def _symbol_places(self, table_index: int) -> dict[int, int]:
+        """Where in the file each symbol is that lies in a fat binary section, by its index.
+
+        The table is read in one pass, as every jump in a member of a zip would inflate it anew.
+        """
+        wanted = {
+            index: section for index, section in enumerate(self.sections) if section in self.fatbin_sections
+        }
+        table = self._section(table_index)
+        places = {}
+        for index, (_, _, _, section_index, value, _) in enumerate(
+            self.source.table(SYMBOL, table.offset, table.size)
+        ):
+            if section := wanted.get(section_index):
+                places[index] = section.offset + value - section.address
+        return places
 
     def slot_of(self, name: str) -> int | None:
         """The address at which the loader stores where this symbol is."""
