@@ -44,7 +44,7 @@ def installer(request, index, tmp_path):
 
 def test_each_cpu_gets_its_own_resolution(cli, installer):
     result = cli("audit", "app==1", *TWO_CPUS)
-    assert packages(result) == APP_ON_TWO_CPUS
+    assert packages(result) == [row | {"app": ""} for row in APP_ON_TWO_CPUS]
     assert f"with {installer}" in result.err
 
 
@@ -99,7 +99,7 @@ def test_markers_of_dependencies_are_those_of_the_hosts(cli, installer, index):
         write(index, cuda_wheel(name))
     rows = ("--gpu", "Jetson AGX Orin", "--gpu", "H100", "--driver", "581.57", "--python", "3.12.4", "--json")
     result = cli("audit", "top", *rows)
-    assert [set(row) for row in packages(result)] == [{"jetson", "patch"}, {"windows", "patch"}]
+    assert [set(row) for row in packages(result)] == [{"top", "jetson", "patch"}, {"top", "windows", "patch"}]
     assert any("have a Windows driver" in note for note in result.json["notes"])
 
 
@@ -230,7 +230,8 @@ def test_a_wheel_that_has_cuda_code_for_only_one_cpu(cli, index, tmp_path):
     result = cli("audit", "frame", "kernels", *TWO_CPUS)
     assert [codes["frame"] for codes in packages(result)] == ["", "no-device-code"]
     alone = cli("audit", "frame", "kernels", "--gpu", "GH200", "--json")
-    assert "These packages were named, and have no CUDA code of their own: frame 1." in alone.json["notes"]
+    device_code = {package["name"]: package["device_code"] for package in alone.json["gpus"][0]["packages"]}
+    assert device_code == {"frame": "none", "kernels": "judged"}
 
 
 @pytest.mark.slow

@@ -42,6 +42,21 @@ TORCH = """torch==2.14.1 nvidia-cublas==13.1.1.3 nvidia-cuda-cupti==13.0.85 nvid
         ),
         ("cupy-cuda12x==14.3.0 nvidia-cuda-nvrtc-cu12==12.4.127", "B200", 580, "", ["which stops at 9.0"]),
         ("jax-cuda12-pjrt==0.12.1", "H100", 580, "", ["by design"]),
+        ("cvcuda-cu12==0.19.0", "V100", 580, "no-image", ["cvcuda-cu12 0.19.0 fails cvcuda"]),
+        ("xgboost==1.6.2", "K80", 470, "no-image", ["xgboost 1.6.2 fails xgboost"]),
+        ("triton==3.9.0", "H100", 570, "compiler-lacks-gpu", ["TRITON_PTXAS_BLACKWELL_PATH", "to 580"]),
+        ("triton==3.8.0", "H100", 570, "", ["compiles at run time"]),
+        ("openmm-cuda-12==8.6.1 nvidia-cuda-nvrtc-cu12==12.4.127", "A100", 535, "ptx-too-new", ["to 12.2"]),
+        ("taichi==1.7.4", "H100", 580, "", ["compiles at run time"]),
+        ("drjit==1.5.0", "H100", 580, "", ["compiles at run time"]),
+        ("nvidia-nvshmem-cu12==3.9.1", "H100", 580, "", []),
+        ("torchao==0.18.0", "A100", 580, "no-image", ["are for 9.0 and up", "--accept-current"]),
+        ("transformer-engine-cu12==2.20.2", "A100", 580, "no-image", ["libnccl_ep.so is for 9.0 and up"]),
+        ("cubnm==0.1.0", "H100", 580, "needs-jit", ["`archgen repair` cures this"]),
+        ("cholespy==2.2.0", "H100", 580, "needs-jit", ["no build flag adds a cubin"]),
+        ("spconv-cu126==2.3.8", "A100", 535, "", ["525.60.13"]),
+        ("onnxruntime-gpu==1.32.0", "V100", 580, "no-image", ["CUDA 12.9 or earlier"]),
+        ("vllm==0.9.1", "A100", 580, "", []),
         ("ctranslate2==4.9.4", "GH200", 580, "wrong-cpu", []),
     ],
     ids=lambda value: str(value).split(" ")[0],
@@ -49,8 +64,10 @@ TORCH = """torch==2.14.1 nvidia-cublas==13.1.1.3 nvidia-cuda-cupti==13.0.85 nvid
 def test_verdict(cli, requirements, gpu, driver, causes, words):
     result = cli("audit", *map(wheel, requirements.split()), "--gpu", gpu, "--driver", driver)
     said = " ".join(result.out.split())
-    assert (result.code, said.count(" fix: ")) == (int(bool(causes)), len(causes.split()))
-    assert [each for each in (*words, *(f"[{code}]" for code in causes.split())) if each not in said] == []
+    assert result.code == int(bool(causes)), result.out
+    assert said.count(" fix: ") == len(causes.split()), result.out
+    for expected in (*words, *(f"[{code}]" for code in causes.split())):
+        assert expected in said, result.out
     assert len(result.out.splitlines()) <= 35
 
 

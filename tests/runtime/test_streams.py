@@ -47,12 +47,10 @@ def test_stderr_never_decides_the_exit_code(redirection):
     assert shell(["scan", "missing"], redirection).returncode == 2
 
 
-@pytest.mark.parametrize(
-    ("arguments", "code"), [(FLAGS, 3), (["flags", "--gpu", "H900"], 2), (GOOD_CHECK, 3)]
-)
-def test_a_closed_stdout_is_an_error_and_no_traceback(arguments, code):
+@pytest.mark.parametrize("arguments", [FLAGS, ["flags", "--gpu", "H900"], GOOD_CHECK])
+def test_a_closed_stdout_is_an_error_and_no_traceback(arguments):
     done = shell(arguments, ">&-")
-    assert done.returncode == code
+    assert done.returncode == 2
     assert "error: " in done.stderr
     assert "Traceback" not in done.stderr
 
