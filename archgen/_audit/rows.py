@@ -1,6 +1,8 @@
 """The audit of one survey, row by row."""
 
+import os
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import PurePath
 
 from archgen._audit.causes import audited_package
 from archgen._audit.compilers import Compilers
@@ -175,15 +177,21 @@ class Auditor:
 
         def qualified(cause: PackageCause) -> PackageCause:
             is_downloaded = any(finding.location.file in self._downloads for finding in cause.findings)
-            steps = [
-                Repair(step.after_installing or is_downloaded, leaves_failures)
-                if isinstance(step, Repair)
-                else step
-                for step in cause.remedy
-            ]
+            steps = list(cause.remedy)
+            for index, step in enumerate(steps):
+                if isinstance(step, Repair):
+                    is_packed = step.after_installing or is_downloaded
+                    steps[index] = Repair(is_packed, leaves_failures, folder=self._folder_elsewhere(cause))
             return cause._replace(remedy=tuple(steps))
 
         return tuple(package._replace(causes=tuple(map(qualified, package.causes))) for package in packages)
+
+    def _folder_elsewhere(self, cause: PackageCause) -> str:
+        """`repair` edits only what is under the paths that it is given, and follows no import path."""
+        files = [finding.location.file for finding in cause.findings]
+        tops = list(self._survey.files_under)
+        elsewhere = [file for file in files if not any(map(PurePath(file).is_relative_to, tops))]
+        return os.path.commonpath([os.path.dirname(file) for file in elsewhere]) if elsewhere else ""
 
     def _least_driver(
         self, gpu: Gpu, packages: Sequence[PackageVerdict], audited: Sequence[AuditedPackage]

@@ -15,12 +15,10 @@ NVRTC_PTX = "nvrtcGetPTX"
 NVRTC_CUBIN = "nvrtcGetCUBIN"
 
 _OPENED_BY_NAME = re.compile(
-    rb"lib(?:(?:(?:cudart|cublas(?:Lt)?|cudnn|nvrtc|nvJitLink)\.so(?:\.\d+)?|device\.10\.bc)(?=\0)"
-    rb"|cuda(?![a-z]))"  # however it is spelled: code that is kept as bitcode shows it only in symbols
+    rb"lib(?:(?:cudart|cublas(?:Lt)?|cudnn|nvrtc|nvJitLink)\.so(?:\.\d+)?|device\.10\.bc)(?=\0)"
 )
 _DRIVER_CALLS = re.compile(rb"cu(?:ModuleLoad|LibraryLoad|LinkAdd)")
 _NVRTC_CALLS = re.compile(rb"nvrtcGet(?:PTX|CUBIN)")
-_CALLS_BY_LIBRARY = {"cuda": _DRIVER_CALLS, "nvrtc": _NVRTC_CALLS}
 _RELEASE = re.compile(rb"Cuda compilation tools, release (\d{1,2}\.\d{1,2}),")
 _PTXAS_NAME = re.compile(r"ptxas(-\w+)?(\.exe)?")
 _CHUNK = 1 << 20
@@ -28,20 +26,23 @@ _OVERLAP = 64
 
 
 def libraries_named_in(layout: Layout) -> tuple[str, ...]:
-    names = dict.fromkeys(match[0].decode() for match in _matches(layout, _OPENED_BY_NAME))
-    return tuple("libcuda.so" if name == "libcuda" else name for name in names)
+    return tuple(dict.fromkeys(match[0].decode() for match in _matches(layout, _OPENED_BY_NAME)))
 
 
 def calls_in(layout: Layout, libraries: Iterable[str]) -> tuple[str, ...]:
-    """Which of the telling functions of these libraries a file imports, or names so as to look them up."""
-    stems = {library.stem for library in map(nvidia_library_named, libraries) if library}
-    calls: set[str] = set()
-    for stem in stems & _CALLS_BY_LIBRARY.keys():
-        pattern = _CALLS_BY_LIBRARY[stem]
-        imported = pattern.findall(" ".join(layout.imports()).encode(errors="replace"))
-        named = [match[0] for match in _matches(layout, pattern)]
-        calls.update(name.decode() for name in (*imported, *named))
-    return tuple(sorted(calls))
+    """The telling functions of the driver and NVRTC that a file imports, or names so as to look them up.
+
+    A file need not name the driver's library, as FFmpeg's filters get its functions from another library.
+    """
+    patterns = [_DRIVER_CALLS]
+    if any(library and library.stem == "nvrtc" for library in map(nvidia_library_named, libraries)):
+        patterns.append(_NVRTC_CALLS)
+    imports = " ".join(layout.imports()).encode(errors="replace")
+    calls: set[bytes] = set()
+    for pattern in patterns:
+        calls.update(pattern.findall(imports))
+        calls.update(match[0] for match in _matches(layout, pattern))
+    return tuple(sorted(name.decode() for name in calls))
 
 
 def compiler_in(binary: Binary) -> RuntimeCompiler | None:
@@ -59,6 +60,6 @@ def compiler_in(binary: Binary) -> RuntimeCompiler | None:
 
 def _matches(layout: Layout, pattern: re.Pattern[bytes]) -> Iterator[re.Match[bytes]]:
     for section in layout.sections:
-        if section.name in (".rodata", ".rdata", ".data"):
+        if section.name == ".data" or section.name.startswith((".rodata", ".rdata")):  # as in .rodata.str1.1
             for start in range(0, section.size, _CHUNK):
                 yield from pattern.finditer(layout.source.peek(section.offset + start, _CHUNK + _OVERLAP))

@@ -181,6 +181,8 @@ def _repair_text(step: Repair, verb: str) -> str:
     text = "`archgen repair` cures this"
     if step.after_installing:
         text += ", run where the package is installed"
+    elif step.folder:
+        text += f", run on {step.folder}"
     if step.leaves_failures:
         text += ", though not the row's other findings"
     return text

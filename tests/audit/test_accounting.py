@@ -59,6 +59,13 @@ def test_an_editable_install_is_followed(cli, tmp_path, name, text):
     assert cli("audit", ".", *H100).code == 1
 
 
+def test_the_repair_of_an_editable_install_is_sent_to_its_folder(cli, tmp_path):
+    write(tmp_path, {"project/mine/ext.so": library("compute_80")})
+    result = audit_site(cli, tmp_path, installed("mine", "1", {"mine.pth": bytes(tmp_path / "project")}))
+    (remedy,) = {package["remedy"] for package in result.json["gpus"][0]["packages"]} - {""}
+    assert remedy == f"`archgen repair` cures this, run on {tmp_path}/project/mine"
+
+
 def test_a_checkpoint_is_no_list_of_folders(cli, tmp_path):
     files = installed("model", "1", {"model/weights.pth": b"\x80\x02/a\n\0", "stats.pth": b"\xff\n/\0"})
     assert audit_site(cli, tmp_path, files).code == 0
@@ -125,7 +132,7 @@ def test_require_cuda(cli, tmp_path):
 
 
 def test_a_package_that_hands_code_to_the_driver_compiles_at_run_time(cli, tmp_path):
-    jit = library(data=b"libcuda.so\0cuModuleLoadDataEx\0")
+    jit = library(data=b"cuModuleLoadDataEx\0")
     monitor = library(data=b"libcuda.so.1\0cuDeviceGetCount\0")
     write(tmp_path, {"libjit.so": jit, "libmonitor.so": monitor})
     result = cli("audit", "libjit.so", *H100)

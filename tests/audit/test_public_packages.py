@@ -45,7 +45,7 @@ TORCH = """torch==2.14.1 nvidia-cublas==13.1.1.3 nvidia-cuda-cupti==13.0.85 nvid
         ("cvcuda-cu12==0.19.0", "V100", 580, "no-image", ["cvcuda-cu12 0.19.0 fails cvcuda"]),
         ("xgboost==1.6.2", "K80", 470, "no-image", ["xgboost 1.6.2 fails xgboost"]),
         ("triton==3.9.0", "H100", 570, "compiler-lacks-gpu", ["TRITON_PTXAS_BLACKWELL_PATH", "to 580"]),
-        ("triton==3.8.0", "H100", 570, "", ["compiles at run time"]),
+        ("triton==3.8.0", "H100", 570, "", ["triton (ptxas)"]),
         ("openmm-cuda-12==8.6.1 nvidia-cuda-nvrtc-cu12==12.4.127", "A100", 535, "ptx-too-new", ["to 12.2"]),
         ("taichi==1.7.4", "H100", 580, "", ["compiles at run time"]),
         ("drjit==1.5.0", "H100", 580, "", ["compiles at run time"]),
