@@ -233,17 +233,22 @@ def saved_image():
     }
 
 
-@pytest.mark.slow
-@settings(max_examples=300)
-@given(st.data())
-def test_mutated_containers_give_a_report_and_never_a_traceback(tmp_path, data):
+@pytest.fixture(scope="module")
+def originals():
+    """Made once: gzip and zip record the time, and every example must draw from the same bytes."""
     files = {"k.so": GOOD, "l.so": ("link", "k.so"), "long/" * 30: b""}
-    originals = {
+    return {
         "k.tar": tarred(files),
         "k.tgz": tarred(files, "gz"),
         "k.conda": conda_package(files),
         "image.tar": tarred(saved_image()),
     }
+
+
+@pytest.mark.slow
+@settings(max_examples=300)
+@given(data=st.data())
+def test_mutated_containers_give_a_report_and_never_a_traceback(tmp_path, originals, data):
     name = data.draw(st.sampled_from(sorted(originals)))
     content = bytearray(originals[name].rstrip(b"\0"))
     if name.endswith(".tar"):
