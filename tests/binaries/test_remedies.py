@@ -55,7 +55,7 @@ def case(targets, cuda, gpu, driver=None, zstd=False):
         (case("sm_90", "12.8", "H100", "535", zstd=True), "--compress-mode=speed", "gencode"),
         (case("sm_80", "12.8", "H100", "535", zstd=True), "code=sm_90 --compress-mode=speed", "driver"),
         (case("sm_89", "13.0", "RTX 4090", "550"), "update the driver to 580", "compat"),
-        (case("sm_89", "13.0", "L4", "550"), "cuda_compat: 13.1", "13.2"),
+        (case("sm_89", "13.0", "L4", "550"), "cuda_compat: 13.0", "13.1"),
         (case("sm_100a", "13.0", "B300"), "add -gencode=arch=compute_103a,code=sm_103a", "sm_103;"),
         (case("sm_90a", "13.0", "T4"), "written for 9.0 alone", "sm_75"),
         (case("compute_80", "12.8", "H100", "535"), "archgen repair", "update the driver"),

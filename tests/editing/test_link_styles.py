@@ -143,7 +143,7 @@ def test_a_container_that_code_refers_to_keeps_its_address(cli, old_objects, tmp
     library = style.link([old_objects[0], tmp_path / "mine.o", old_objects[1]], tmp_path / "lib.so")
     result = cli("repair", library, "--in-place", "--gpu", "H100")
     assert result.code == 1
-    assert "1 unit not repaired, as it is referred to by" in result.out
+    assert "1 unit not repaired, as archgen cannot move this code safely" in result.out
     edit(cli, library, "prune")
     run("strip", library)
     assert sorted(style.registered(library)) == ["ba55ed50", *["unit: sm_80 sm_90 compute_80"] * 2]

@@ -27,10 +27,8 @@ PRUNE = ("prune", "--gpu", "H100")
 def environment(tmp_path):
     files = {"p/k.so": WIDE, "p/twin.so": WIDE, "p/a.py": b"", "../../../bin/tool": WIDE}
     (tmp_path / SITE).mkdir(parents=True)
-    write(
-        tmp_path,
-        under(SITE, installed("p", "1", files)) | {"outside.so": WIDE, f"{SITE}/libcublas.so.13": WIDE},
-    )
+    packages = installed("p", "1", files) | installed("nvidia-cublas", "13", {"libcublas.so.13": WIDE})
+    write(tmp_path, under(SITE, packages) | {"outside.so": WIDE})
     site = tmp_path / SITE
     (site / "p/k.so").chmod(0o550)
     (site / "p/twin.so").unlink()
@@ -49,7 +47,6 @@ def is_true_record(site):
     return (site / "p-1.dist-info/RECORD").read_bytes().startswith(expected)
 
 
-@pytest.mark.nvcc
 @pytest.mark.parametrize("where", [("--in-place",), ("-o", "deep/copy")], ids=str)
 def test_an_environment_keeps_its_links_modes_and_record(cli, environment, tmp_path, where):
     result = cli(*PRUNE, "env", *where)
