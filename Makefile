@@ -37,8 +37,9 @@ demo: .venv-demo/ready
 	@printf '\n== Now it passes\n'
 	@$(call inside,.venv-demo) archgen check $(THEIRS) $(FLEET)
 
+# Reordered by their number of tests, the few long builds would come last, and leave a core idle.
 test: .venv-test/ready
-	$(call inside,.venv-test) python -m pytest -n auto --dist loadfile $(PYTEST_ARGS)
+	$(call inside,.venv-test) python -m pytest -n auto --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
 
 test-fast: .venv-test/ready
 	.venv-test/bin/python -m pytest -q -n auto -m 'not nvcc and not slow' $(PYTEST_ARGS)
