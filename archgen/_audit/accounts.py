@@ -7,17 +7,17 @@ from packaging.utils import canonicalize_name
 from archgen._audit.installs import Unaudited
 from archgen._binary.survey import Survey, uses_cuda
 from archgen._model.code import Cause, Outcome
-from archgen._model.facts import FileFacts, Package, Unread
+from archgen._model.facts import Package, Unread
 from archgen._model.steps import Advice
 
 
 def names_with_cuda(survey: Survey) -> set[str]:
-    return {survey.owners[file.location].package.name for file in _files_in_use(survey) if uses_cuda(file)}
+    return {survey.owners[file.location].package.name for file in survey.files_in_use if uses_cuda(file)}
 
 
 def packages_without_cuda(survey: Survey, unaudited: Sequence[Unaudited]) -> list[Package]:
     """The Python packages of which everything was read, and nothing has to do with CUDA."""
-    in_doubt = {survey.owners[file.location].package.name for file in _files_in_use(survey) if file.unread}
+    in_doubt = {survey.owners[file.location].package.name for file in survey.files_in_use if file.unread}
     others = names_with_cuda(survey) | in_doubt | {gap.package.name for gap in unaudited}
     packages = dict.fromkeys(record.packages[0] for record in survey.records)
     return [package for package in packages if package.name not in others]
@@ -28,7 +28,7 @@ def named_without_cuda(
 ) -> list[Package]:
     """What the user named, and that would otherwise get no line: requirements, wheels and other paths."""
     named = [package for package in without_cuda if package.name in named_packages]
-    telling_files = [file for file in _files_in_use(survey) if uses_cuda(file) or file.unread]
+    telling_files = [file for file in survey.files_in_use if uses_cuda(file) or file.unread]
     for path in survey.paths_without(telling_files):
         if path in targets:
             inside = [record for record in survey.records if record.location.file in survey.files_under[path]]
@@ -63,7 +63,3 @@ def unmet_requirements(
                 f"{fact}, and --require-cuda names it", Cause.NO_DEVICE_CODE, (Advice.INSTALL_A_CUDA_BUILD,)
             )
             yield Unaudited(installed.get(name, Package(name)), why, Outcome.FAILS)
-
-
-def _files_in_use(survey: Survey) -> list[FileFacts]:
-    return [file for file in survey.files if file.location not in survey.cached]

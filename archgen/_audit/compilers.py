@@ -6,7 +6,7 @@ from archgen._audit.notes import Notes
 from archgen._binary.python_files import PtxasChoice
 from archgen._binary.strings import NVRTC_CUBIN, NVRTC_PTX
 from archgen._catalog.drivers import Floor, cubin_floor, paired_floor
-from archgen._catalog.libraries import base_name, nvidia_library_named, version_in
+from archgen._catalog.libraries import base_name, names_of_library, version_in
 from archgen._catalog.toolkits import nearest_toolkit, releases
 from archgen._check.packages import Judge, PackageVerdict
 from archgen._check.rebuilds import newer_drivers
@@ -28,8 +28,7 @@ class Compilers:
         self._judge = judge
         self._survey = judge.survey
         self._notes = notes
-        in_use = [file for file in self._survey.files if file.location not in self._survey.cached]
-        self._nvrtcs = _releases_of(in_use, "NVRTC")
+        self._nvrtcs = _releases_of(self._survey.files_in_use, "NVRTC")
         self._choices = {
             self._survey.listed_owners.of([document.location]): document
             for document in self._survey.documents
@@ -107,7 +106,7 @@ class Compilers:
         files = [verdict.file for verdict in package.verdicts if not verdict.unused]
         callers = [file for file in files if NVRTC_PTX in file.calls]
         if not callers or any(
-            NVRTC_CUBIN in file.calls or _library_names(file, "nvJitLink") for file in files
+            NVRTC_CUBIN in file.calls or names_of_library("nvJitLink", file.libraries) for file in files
         ):
             return
         name = package.owner.package.name
@@ -137,7 +136,9 @@ class Compilers:
 
     def _nvrtc_releases_for(self, caller: FileFacts) -> list[Release]:
         """The installed NVRTCs that a file could load, oldest first."""
-        majors = {version[0] for version in map(version_in, _library_names(caller, "nvrtc")) if version}
+        majors = {
+            version[0] for version in map(version_in, names_of_library("nvrtc", caller.libraries)) if version
+        }
         image = self._survey.image_of(caller.location)
         return [
             release
@@ -157,12 +158,6 @@ def _releases_of(files: list[FileFacts], compiler_name: str) -> list[tuple[Relea
 
 def _program_name(file: FileFacts) -> str:
     return base_name(file.location.path).removesuffix(".exe")
-
-
-def _library_names(file: FileFacts, stem: str) -> list[str]:
-    """The names under which a file links or opens one of NVIDIA's libraries."""
-    libraries = {name: nvidia_library_named(name) for name in (*file.links, *file.opens)}
-    return [name for name, library in libraries.items() if library and library.stem == stem]
 
 
 def _driver_steps(gpu: Gpu, floor: Floor) -> list[Step]:

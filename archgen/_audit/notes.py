@@ -2,7 +2,7 @@
 
 from archgen._base.phrases import listed
 from archgen._binary.strings import MATHS_BITCODE
-from archgen._catalog.libraries import base_name, nvidia_library_named
+from archgen._catalog.libraries import base_name, names_of_library
 from archgen._check.packages import PackageVerdict
 from archgen._model.code import Cause
 from archgen._model.findings import ExcuseKind, Finding
@@ -64,8 +64,8 @@ def how_it_compiles(package: PackageVerdict) -> str:
     ]
     if by_design:
         return "LTO-IR" if all(finding.cause is Cause.LTO_ONLY for finding in by_design) else "PTX"
-    names = [name for file in package.files for name in (*file.links, *file.opens)]
-    if any(library and library.stem == "nvrtc" for library in map(nvidia_library_named, names)):
+    names = [name for file in package.files for name in file.libraries]
+    if names_of_library("nvrtc", names):
         return "NVRTC"
     if MATHS_BITCODE in names:
         return "a compiler of its own"

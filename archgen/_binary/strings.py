@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from archgen._binary.formats.layout import Layout
 from archgen._binary.units.reader import Binary
-from archgen._catalog.libraries import base_name, nvidia_library_named, version_in
+from archgen._catalog.libraries import base_name, names_of_library, nvidia_library_named, version_in
 from archgen._model.facts import RuntimeCompiler
 from archgen._model.versions import Release, parse_release
 
@@ -35,7 +35,7 @@ def calls_in(layout: Layout, libraries: Iterable[str]) -> tuple[str, ...]:
     A file need not name the driver's library, as FFmpeg's filters get its functions from another library.
     """
     patterns = [_DRIVER_CALLS]
-    if any(library and library.stem == "nvrtc" for library in map(nvidia_library_named, libraries)):
+    if names_of_library("nvrtc", libraries):
         patterns.append(_NVRTC_CALLS)
     imports = " ".join(layout.imports()).encode(errors="replace")
     calls: set[bytes] = set()

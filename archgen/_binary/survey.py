@@ -45,11 +45,14 @@ class Survey(NamedTuple):
     documents: list[Document]  # outside installers' caches
     listed_owners: Owners
     other_names: dict[Location, list[Location]]
-    packed_files: set[
-        Location
-    ]  # all that are named like a binary in an archive or an image, whatever they hold
+    packed_files: set[Location]  # named like a binary, in an archive or an image, whatever they hold
     images: "dict[Location, ContainerImage]"
     dangling_links: list[str]
+
+    @property
+    def files_in_use(self) -> list[FileFacts]:
+        """All but those that lie only in an installer's cache."""
+        return [file for file in self.files if file.location not in self.cached]
 
     @property
     def records(self) -> list[Listing]:
@@ -167,7 +170,7 @@ def outside_paths(document: ImportPaths) -> list[Location]:
 def uses_cuda(file: FileFacts) -> bool:
     if file.has_code or file.compiler or file.loads_modules or MATHS_BITCODE in file.opens:
         return True
-    libraries = map(nvidia_library_named, (*file.links, *file.opens))
+    libraries = map(nvidia_library_named, file.libraries)
     return any(library and library.use != "tool" for library in libraries)
 
 

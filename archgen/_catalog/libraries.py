@@ -1,6 +1,7 @@
 """Libraries by name: what a file is called in every release, and which names are NVIDIA's."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from archgen._catalog.tables import rows
@@ -51,6 +52,12 @@ def nvidia_library_named(path: str) -> NvidiaLibrary | None:
         if re.fullmatch(pattern, stem):
             return NvidiaLibrary(stem=stem, product=product, use=use, export_prefix=export_prefix)
     return None
+
+
+def names_of_library(stem: str, names: Iterable[str]) -> list[str]:
+    """Those of the names that stand for one of NVIDIA's libraries, such as "nvrtc"."""
+    libraries = {name: nvidia_library_named(name) for name in names}
+    return [name for name, library in libraries.items() if library and library.stem == stem]
 
 
 def is_nvidia_kernel(name: str) -> bool:

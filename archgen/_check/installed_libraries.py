@@ -33,8 +33,8 @@ class InstalledLibraries:
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         self._majors: dict[tuple[Location | None, NvidiaLibrary], set[int]] = {}
-        for file in survey.files:
-            if file.location in survey.cached or "/stubs/" in file.location.path:
+        for file in survey.files_in_use:
+            if "/stubs/" in file.location.path:
                 continue  # a stub serves only the linker
             if versioned := _versioned(file.own_name or base_name(file.location.path)):
                 library, major = versioned
@@ -48,7 +48,7 @@ class InstalledLibraries:
         image = self._survey.image_of(file.location)
         linked = {library for library, _ in filter(None, map(_versioned, file.links))}
         wanted: dict[NvidiaLibrary, set[int]] = {}
-        for library, major in filter(None, map(_versioned, (*file.links, *file.opens))):
+        for library, major in filter(None, map(_versioned, file.libraries)):
             if library in linked or library.stem in _NEEDED_IF_NAMED:
                 wanted.setdefault(library, set()).add(major)
         missing = []

@@ -135,6 +135,11 @@ class FileFacts(NamedTuple):
         return any(group.has_code and not group.is_ignored for group in self.groups)
 
     @property
+    def libraries(self) -> tuple[str, ...]:
+        """The names of those that it links or may open."""
+        return self.links + self.opens
+
+    @property
     def loads_modules(self) -> bool:
         """Whether it hands code to the driver by itself."""
         return any(call.startswith("cu") for call in self.calls)
